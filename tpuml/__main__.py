@@ -1,0 +1,5 @@
+import sys
+
+from tpuml.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,48 @@
+"""The entry point: finds the command, and turns errors into one line."""
+
+import argparse
+import importlib
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+from tpuml.core.errors import InputError
+
+GROUPS = {
+    "rank": ("which compiler config makes an XLA graph fastest", "ranking"),
+    "place": ("where a chip's macros and cells go", "placement"),
+    "schedule": ("when each task of a DAG runs", "scheduling"),
+    "info": ("versions and devices, or what shards, a run or a model hold", "info"),
+}
+BAD_INPUT, INTERRUPTED = 2, 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    parser = argparse.ArgumentParser(prog="tpuml", description="Learned models for three graph problems.")
+    groups = parser.add_subparsers(dest="group", required=True, metavar="COMMAND")
+    for name, (summary, _) in GROUPS.items():
+        groups.add_parser(name, help=summary)
+    group = parser.parse_args(arguments[:1]).group
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: _complain(f"note: {message}")
+        try:
+            return importlib.import_module(f"tpuml.cli.{GROUPS[group][1]}").main(arguments[1:]) or 0
+        except InputError as error:
+            _complain(str(error))
+        except BrokenPipeError:  # the reader has seen enough
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 0
+        except OSError as error:
+            _complain(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        except KeyboardInterrupt:
+            return INTERRUPTED
+    return BAD_INPUT
+
+
+def _complain(message: str) -> None:
+    from tpuml.cli.output import printable
+
+    print(f"tpuml: {printable(message)}", file=sys.stderr)

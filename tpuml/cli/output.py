@@ -1,0 +1,41 @@
+"""Results on standard output: a readable line, or a JSON object, for each input."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+from tpuml.core.clock import Stopwatch
+
+ILLEGAL = 1
+
+
+def printable(text: str) -> str:
+    """Text without line breaks or terminal control codes."""
+    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
+
+
+def report(source: Path | str, figures: dict[str, Any], watch: Stopwatch, as_json: bool) -> None:
+    """Print one input's figures. In the readable form, each of its `faults` gets a line."""
+    if as_json:
+        timing = {"seconds": round(watch.seconds, 4), "cpu_seconds": round(watch.cpu_seconds, 4)}
+        print(json.dumps({"input": str(source), **figures, **timing}), flush=True)
+        return
+    shown = [f"{key} {_short(value)}" for key, value in figures.items() if key != "faults" and value is not None]
+    print(printable(f"{source}: {', '.join(shown)} ({watch.seconds:.2f} s)"), flush=True)
+    for fault in figures.get("faults", ()):
+        print(printable(f"  {fault}"))
+
+
+def wrote(path: Path, what: str) -> None:
+    print(printable(f"{path}: {what}"))
+
+
+def show_progress() -> bool:
+    return sys.stderr.isatty()
+
+
+def _short(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return f"{value:.{4 if abs(value) < 1 else 10}g}" if isinstance(value, float) else str(value)

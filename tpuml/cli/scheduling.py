@@ -1,0 +1,135 @@
+"""`tpuml schedule`."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Annotated, Any
+
+import tyro
+
+from tpuml import scheduling
+from tpuml.cli import flags, output
+from tpuml.cli.flags import Display, Inline, Positional, Repeated
+from tpuml.core import files, settings, tables
+from tpuml.core.clock import Stopwatch, start_up
+from tpuml.core.errors import InputError, listed, located
+from tpuml.scheduling.settings import TASK, Policy
+
+
+@dataclass(frozen=True)
+class Resources:
+    processors: int | None = None
+    """Identical processors, of which every task takes one."""
+    capacity: Annotated[Repeated[list[str]], tyro.conf.arg(metavar="NAME=N")] = field(default_factory=list)
+    """A resource's capacity. In a task table, this also makes the column NAME a resource."""
+
+    def options(self) -> dict[str, Any]:
+        pairs = [entry.rpartition("=") for entry in self.capacity]
+        if not all(name for name, _, _ in pairs):
+            raise InputError("--capacity takes NAME=N, as in --capacity cpu=4")
+        capacity = {name.strip(): tables.number(amount, f"--capacity {name}") for name, _, amount in pairs}
+        return {"processors": self.processors, "capacity": capacity}
+
+
+def generate(out: Path, family: str = "jobshop", size: int | None = None, count: int = 1, seed: int = 0) -> None:
+    """Write synthetic problems as task-graph JSON.
+
+    Args:
+        out: The folder to write to.
+        family: jobshop, staged, flow, bottleneck, reentrant, layered, erdos-renyi, block-model, queries, workflow,
+            pipeline, project; mixed for all of these; or taillard for his ta01 to ta10.
+        size: About how many tasks. By default it varies.
+        count: How many problems.
+        seed: Seed of the generator.
+    """
+    for problem in scheduling.generate(family, size, count, seed):
+        scheduling.write(problem, out / f"{problem.name}.json")
+    output.wrote(out, f"{count} of the family {family}")
+
+
+def prepare(inputs: Positional[list[Path]], out: Path, resources: Inline[Resources], valid: Sequence[Path] = ()) -> None:
+    """Turn problems into shards for training.
+
+    Args:
+        inputs: Files or folders. A folder's `valid/` is for validation.
+        out: The folder of shards.
+        valid: Files or folders for validation.
+    """
+    scheduling.prepare(inputs, out, valid=valid, progress=output.show_progress(), **resources.options())
+    output.wrote(out, "shards")
+
+
+def solve(
+    inputs: Positional[list[Path]],
+    resources: Inline[Resources],
+    search: Inline[settings.Search],
+    display: Inline[Display],
+    out: Path | None = None,
+    model: Path | None = None,
+    policy: Policy = "learned",
+) -> None:
+    """Find a short schedule.
+
+    Args:
+        inputs: Files or folders: job shops, task-graph JSON, task tables, STG, WfFormat or PSPLIB.
+        out: A .json, .csv or .trace.json file. With several inputs or a folder, a folder that gets STEM.json for each.
+        model: A run or a model file. By default, the shipped weights.
+        policy: The learned policy, or a classical rule.
+    """
+    from tpuml.scheduling.formats import SUFFIXES
+
+    paths = files.find(inputs, SUFFIXES)
+    display.check(len(paths))
+    targets = [out] * len(paths)
+    if out and (len(paths) > 1 or out.is_dir() or any(path.is_dir() for path in inputs)):
+        targets = [out / f"{files.stem(path)}.json" for path in paths]
+        if shared := [target for target, count in Counter(targets).items() if count > 1]:
+            raise InputError(f"several inputs would be written to {listed(shared)}; rename them or solve them apart")
+    files.refuse_overwriting([*targets, display.plot], paths)
+    for path, target in zip(paths, targets, strict=True):
+        watch = Stopwatch()
+        problem = scheduling.read(path, **resources.options())
+        with start_up():
+            solver = scheduling.solve
+        schedule = solver(problem, model=model, policy=policy, **asdict(search), watch=watch)
+        if target:
+            scheduling.write(schedule, target)
+        figures = {**_figures(schedule), "policy": schedule.policy, "samples": schedule.samples}
+        output.report(path, figures, watch, display.json)
+        if display.plot:
+            scheduling.plot(schedule, display.plot)
+        if schedule.interrupted:
+            raise KeyboardInterrupt
+
+
+def score(
+    input: Positional[Path], schedule: Positional[Path], resources: Inline[Resources], display: Inline[Display]
+) -> int:
+    """Check anyone's schedule. Exits with 1 if it is illegal.
+
+    Args:
+        input: The problem.
+        schedule: Its schedule, as JSON or CSV.
+    """
+    display.check()
+    watch = Stopwatch()
+    result = scheduling.read_schedule(scheduling.read(input, **resources.options()), schedule)
+    with start_up():
+        check = scheduling.score
+    verdict = check(result)
+    figures = {**_figures(verdict), "legal": verdict.legal, "faults": verdict.faults}
+    output.report(input, figures, watch, display.json)
+    if display.plot:
+        scheduling.plot(result, display.plot)
+    return 0 if verdict.legal else output.ILLEGAL
+
+
+def _figures(result: Any) -> dict[str, Any]:
+    return {"makespan": tables.plain(result.makespan), "lower_bound": tables.plain(result.lower_bound), "optimal": result.optimal}
+
+
+def main(arguments: Sequence[str]) -> int | None:
+    train = flags.TrainCommand(scheduling)
+    commands = {"generate": generate, "prepare": prepare, "train": train, "solve": solve, "score": score}
+    return flags.dispatch(TASK, commands, arguments)

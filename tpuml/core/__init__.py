@@ -1,0 +1,1 @@
+"""What the tasks share. Nothing here names a task."""

@@ -1,0 +1,136 @@
+"""Reading text, finding inputs, and writing outputs that appear whole or not at all."""
+
+import gzip
+import os
+import shutil
+import uuid
+import zlib
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from tpuml.core.errors import InputError
+
+PathLike = str | os.PathLike[str]
+MAX_TEXT_CHARACTERS = 2**30
+
+
+def existing(path: PathLike) -> Path:
+    """The path of a file that is there."""
+    path = Path(path)
+    if path.is_dir():
+        raise InputError(f"{path}: is a folder; name a file")
+    if not path.exists():
+        raise InputError(f"{path}: no such file; check the path")
+    return path
+
+
+def suffix(path: Path) -> str:
+    """The suffix that tells the format: lower case, and before any `.gz`."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def stem(path: Path) -> str:
+    """The name without its format's suffix and `.gz`."""
+    return Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem
+
+
+def read_text(path: PathLike) -> str:
+    """A file's UTF-8 text with plain line ends, unpacked if it is named `.gz`."""
+    path = existing(path)
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    try:
+        with opener(path, "rt", encoding="utf-8-sig") as file:
+            text = file.read(MAX_TEXT_CHARACTERS + 1)
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: is not UTF-8 text; if it is the right file, save it as UTF-8") from None
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise InputError(f"{path}: is not a whole gzip file; fetch or pack it again") from None
+    if len(text) > MAX_TEXT_CHARACTERS:
+        raise InputError(f"{path}: is past the limit of {MAX_TEXT_CHARACTERS:,} characters; split it")
+    if not text.strip():
+        raise InputError(f"{path}: is empty; check that it was saved whole")
+    return text
+
+
+def write_text(path: PathLike, text: str) -> None:
+    """Write UTF-8 text, packed if the file is named `.gz`."""
+    data = text.encode()
+    write_bytes(path, gzip.compress(data, mtime=0) if Path(path).suffix.lower() == ".gz" else data)
+
+
+def write_bytes(path: PathLike, data: bytes) -> None:
+    """Replace a file in one step, so that a reader sees the old content or the new."""
+    path = Path(path)
+    if path.is_dir():
+        raise InputError(f"{path}: is a folder; name a file to write")
+    if path.exists() and not path.is_file():  # a device or a pipe cannot be replaced
+        path.write_bytes(data)
+        return
+    path = path.resolve()
+    draft = _draft_beside(path)
+    try:
+        draft.write_bytes(data)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def replacing_folder(path: Path) -> Iterator[Path]:
+    """An empty folder that takes the place of `path` if the block succeeds."""
+    path = path.resolve()
+    draft, old = _draft_beside(path), _draft_beside(path)
+    draft.mkdir()
+    try:
+        yield draft
+        if path.exists():
+            path.rename(old)
+        draft.rename(path)
+        shutil.rmtree(old, ignore_errors=True)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def find(inputs: Iterable[PathLike], suffixes: Collection[str]) -> list[Path]:
+    """The files named, and those with one of the suffixes anywhere in the folders named."""
+    paths = []
+    for path in map(Path, inputs):
+        if not path.is_dir():
+            paths.append(existing(path))
+            continue
+        inside = sorted(p for p in path.rglob("[!.]*") if suffix(p) in suffixes and p.is_file())
+        if not inside:
+            raise InputError(f"{path}: holds no {' or '.join(sorted(suffixes))} file; check the path")
+        paths += inside
+    return paths
+
+
+def find_splits(
+    inputs: Iterable[PathLike], valid: Iterable[PathLike], suffixes: Collection[str]
+) -> dict[str, list[Path]]:
+    """Training and validation files. Inside a folder, `valid/` holds the latter, and `test/` is left alone."""
+    splits: dict[str, list[Path]] = {"train": [], "valid": find(valid, suffixes)}
+    for root in map(Path, inputs):
+        for path in find([root], suffixes):
+            folders = path.relative_to(root).parts[:-1]
+            if "test" not in folders:
+                splits["valid" if "valid" in folders else "train"].append(path)
+    held_back = {path.resolve() for path in splits["valid"]}
+    splits["train"] = [path for path in splits["train"] if path.resolve() not in held_back]
+    if not splits["train"]:
+        raise InputError("every input is for validation or testing; name some files to train on")
+    return splits
+
+
+def refuse_overwriting(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
+    """Stop before an output would take the place of an input."""
+    protected = {path.resolve() for path in inputs if path}
+    for path in outputs:
+        if path and path.resolve() in protected:
+            raise InputError(f"{path}: is also an input; write to another file")
+
+
+def _draft_beside(path: Path) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path.with_name(f".{uuid.uuid4().hex}.partial")

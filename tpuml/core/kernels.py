@@ -1,0 +1,104 @@
+"""Numba kernels on the host: their compilation, random numbers and threads."""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+from numba.core import event
+
+from tpuml.core.clock import CLOCK, Stopwatch
+
+F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
+
+
+class _OffTheClock(event.Listener):
+    def on_start(self, _: event.Event) -> None:
+        CLOCK.pause()
+
+    def on_end(self, _: event.Event) -> None:
+        CLOCK.resume()
+
+
+event.register("numba:compiler_lock", _OffTheClock())
+
+
+def kernel(function: F) -> F:
+    """Compile on first use, cache on disk, and release the interpreter lock."""
+    return numba.njit(cache=True, nogil=True, error_model="numpy")(function)  # type: ignore[return-value]
+
+
+def leaf_kernel(function: F) -> F:
+    """A kernel that makes no arrays. It is inlined and counts no references: both dominate small, hot calls."""
+    options: dict[str, Any] = {"_nrt": False, "forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return numba.njit(nogil=True, error_model="numpy", **options)(function)  # type: ignore[return-value]
+
+
+def streams(count: int, *seeds: int) -> np.ndarray:
+    """One random state a row. Row `i` follows from the seeds and `i`, whichever thread draws from it."""
+    return np.random.SeedSequence(seeds).generate_state(count, np.uint64).reshape(count, 1)
+
+
+@leaf_kernel
+def uniform(stream: np.ndarray) -> float:
+    """The next number in [0, 1) of a SplitMix64 stream."""
+    stream[0] += np.uint64(0x9E3779B97F4A7C15)
+    bits = stream[0]
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53
+
+
+@leaf_kernel
+def below(stream: np.ndarray, limit: int) -> int:
+    """A random integer in [0, limit)."""
+    return int(uniform(stream) * limit)
+
+
+def cores() -> int:
+    """The cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(cores())
+
+
+def on_all_cores(function: Callable[[Any], T], jobs: Iterable[Any]) -> list[T]:
+    """The function's result for each job, in order."""
+    return list(_pool().map(function, jobs))
+
+
+class Supervisor:
+    """Runs searches on all cores, and tells them how much of the time limit has gone.
+
+    Kernels poll `used[0]` and return their best once it reaches 1. Ctrl-C sets it too, and is noted in `interrupted`.
+    """
+
+    def __init__(self, watch: Stopwatch) -> None:
+        self.watch = watch
+        self.used = np.array([watch.used])
+        self.interrupted = False
+
+    @property
+    def stopped(self) -> bool:
+        return bool(self.used[0] >= 1)
+
+    def stop(self) -> None:
+        self.used[0] = np.inf
+
+    def run(self, function: Callable[[Any], T], jobs: Iterable[Any]) -> list[T]:
+        futures = [_pool().submit(function, job) for job in jobs]
+        while True:
+            try:
+                np.maximum(self.used, self.watch.used, out=self.used)
+                if not wait(futures, timeout=0.005).not_done:
+                    return [future.result() for future in futures]
+            except KeyboardInterrupt:
+                self.interrupted = True
+                self.stop()

@@ -1,0 +1,99 @@
+"""Settings that every trained model has, and how presets, TOML files and overrides combine."""
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+
+from tpuml.core import files
+from tpuml.core.errors import InputError, located
+
+Count = Annotated[int, msgspec.Meta(ge=1, le=10**9)]
+Natural = Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
+Positive = Annotated[float, msgspec.Meta(gt=0, le=1e30)]
+NonNegative = Annotated[float, msgspec.Meta(ge=0, le=1e30)]
+Fraction = Annotated[float, msgspec.Meta(ge=0, le=1)]
+
+S = TypeVar("S")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Training:
+    """The optimiser and the rhythm of a run."""
+
+    steps: Count
+    """Updates in all. Raise it to continue a finished run."""
+    learning_rate: Positive
+    """AdamW's rate after the warm-up."""
+    warmup: Fraction = 0.03
+    """Share of the steps over which the rate rises."""
+    final_rate: Fraction = 0.0
+    """Share of the rate that the cosine decay ends at."""
+    weight_decay: NonNegative = 0.0
+    """AdamW's decay."""
+    decay_all: bool = False
+    """Decay every parameter, not just those of linear and convolution layers."""
+    beta2: Fraction = 0.999
+    """Adam's memory of squared gradients."""
+    clip: NonNegative = 1.0
+    """Largest gradient norm; 0 for no limit."""
+    checkpoint_every: Count = 500
+    """Steps between checkpoints."""
+    validate_every: Count = 500
+    """Steps between validations."""
+    seed: Natural = 0
+    """Seed of the weights, the order of the data and all sampling."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Search:
+    """How much work goes into one answer."""
+
+    samples: Count | None = None
+    """Solutions drawn from the policy; 1 is the most likely one. By default, fewer for larger inputs."""
+    refine: bool = True
+    """Search on from the policy's best solutions."""
+    time_limit: Positive | None = None
+    """Wall-clock seconds per input, start-up aside. Without it, a fixed, repeatable amount of work."""
+    seed: Natural = 0
+    """Seed of sampling and search."""
+
+
+def parse(kind: type[S], values: Mapping[str, Any]) -> S:
+    """Settings from plain values, with their types and ranges checked."""
+    try:
+        return msgspec.convert(values, kind)
+    except msgspec.ValidationError as error:
+        problem, _, where = str(error).partition(" - at `$.")
+        raise InputError(f"setting {where.rstrip('`') or kind.__name__}: {problem}".replace("`", "")) from None
+
+
+def override(settings: S, changes: Mapping[str, Any]) -> S:
+    """A checked copy with some values changed. A nested table changes only the keys that it has."""
+    values = asdict(settings)  # type: ignore[call-overload]
+    return parse(type(settings), _merge(values, changes))
+
+
+def resolve(presets: Mapping[str, S], preset: str = "default", config: files.PathLike | None = None) -> S:
+    """A preset, changed by a TOML file."""
+    if preset not in presets:
+        raise InputError(f"there is no preset {preset!r}; choose from {', '.join(presets)}")
+    if config is None:
+        return presets[preset]
+    with located(config):
+        try:
+            return override(presets[preset], tomllib.loads(files.read_text(config)))
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f"is not TOML: {error}") from None
+
+
+def _merge(values: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    for spelling, change in changes.items():
+        key = spelling.lower().replace("-", "_")
+        if key not in values:
+            raise InputError(f"there is no setting {spelling!r}; choose from {', '.join(values)}")
+        nested = isinstance(values[key], dict) and isinstance(change, Mapping)
+        values[key] = _merge(values[key], change) if nested else change
+    return values

@@ -1,0 +1,27 @@
+"""The versioned JSON headers of shards, runs and model files."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from tpuml.core.errors import InputError
+
+
+def dump_header(kind: str, version: int, content: dict[str, Any], indent: int | None = None) -> str:
+    return json.dumps({"format": f"tpuml {kind}", "format_version": version, **content}, indent=indent) + "\n"
+
+
+def load_header(text: str, path: Path, kind: str, version: int, task: str | None = None) -> dict[str, Any]:
+    """A header's content, if it is of the kind and task expected, and of a version that this release reads."""
+    try:
+        header = json.loads(text)
+        found, found_version, found_task = header["format"], int(header["format_version"]), header["task"]
+    except (ValueError, KeyError, TypeError):
+        found = None
+    if found != f"tpuml {kind}":
+        raise InputError(f"{path}: is not in tpuml's {kind} format, or is damaged; check the path")
+    if found_version > version:
+        raise InputError(f"{path}: has format version {found_version}, newer than this tpuml reads; upgrade tpuml")
+    if task and found_task != task:
+        raise InputError(f"{path}: was made for `tpuml {found_task}`, not `tpuml {task}`; check the path")
+    return header

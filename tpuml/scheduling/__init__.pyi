@@ -1,0 +1,14 @@
+from .formats import read as read
+from .formats import write as write
+from .formats.network import from_networkx as from_networkx
+from .formats.schedules import read_schedule as read_schedule
+from .generating import generate as generate
+from .plotting import plot as plot
+from .preparing import prepare as prepare
+from .scoring import score as score
+from .settings import PRESETS as PRESETS
+from .solving import solve as solve
+from .training import train as train
+from .types import Problem as Problem
+from .types import Schedule as Schedule
+from .types import Task as Task

@@ -1,0 +1,63 @@
+"""Settings and presets of the scheduler."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from tpuml.core.settings import Count, NonNegative, Training
+
+TASK = "schedule"
+Policy = Literal["learned", "critical-path", "shortest-first", "most-operations"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Network:
+    """The encoder."""
+
+    kind: Literal["local", "topoformer"] = "local"
+    """`local` takes memory linear in the graph and draws at each contested choice; `topoformer` is the paper's."""
+    layers: Count = 4
+    """Encoder layers."""
+    width: Count = 64
+    """Channels per task."""
+    heads: Count = 2
+    """Attention heads (for the Topoformer, under each of its masks)."""
+    head_size: Count = 16
+    """Channels per head."""
+    standardise_logits: bool = False
+    """Topoformer only: bound the logits by standardising them, as the paper's ablation does."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(Training):
+    """How the scheduler is trained."""
+
+    network: Network = Network()
+    graphs: Count = 1
+    """Graphs per step."""
+    samples: Count = 64
+    """Schedules drawn per graph."""
+    sampled_tasks: Count = 20_000
+    """Graphs so large that their samples would hold more tasks than this get fewer, down to a quarter."""
+    loss: Literal["reinforce", "greedy-baseline", "self-labelling", "preference"] = "reinforce"
+    """How samples are weighed: by standardised cost; against the best model's greedy makespan; the best alone; or the
+    best against the rest."""
+    norm_penalty: NonNegative = 0.02
+    """Weight of the mean squared logit."""
+
+
+PRESETS = {
+    "default": Settings(steps=10_000, learning_rate=4e-4, validate_every=1000, checkpoint_every=1000),
+    "paper": Settings(
+        steps=2000,  # 20 epochs of 100 job shops
+        learning_rate=1e-4,
+        warmup=0,
+        final_rate=1,
+        clip=0,
+        validate_every=100,
+        checkpoint_every=100,
+        network=Network(kind="topoformer", layers=4, width=256, heads=10, head_size=64),
+        samples=1000,
+        sampled_tasks=10**9,
+        norm_penalty=0.001,
+    ),
+}

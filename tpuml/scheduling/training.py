@@ -1,0 +1,161 @@
+"""Policy gradients on sampled schedules."""
+
+from collections import defaultdict
+from dataclasses import asdict
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import jraph
+import numpy as np
+
+from tpuml.core import files, graphs
+from tpuml.core.errors import InputError, located
+from tpuml.core.mesh import DataParallel
+from tpuml.core.model_file import Model
+from tpuml.core.objective import Batch, Evaluation, Metrics, Objective, Plan, Tree
+from tpuml.core.settings import override
+from tpuml.core.shards import Item, Shards
+from tpuml.core.trainer import Trainer
+from tpuml.scheduling import bounds, policy
+from tpuml.scheduling.instance import Instance, build
+from tpuml.scheduling.preparing import read_problem
+from tpuml.scheduling.settings import PRESETS, TASK, Settings
+from tpuml.scheduling.simulator import Samples
+
+MIN_DEVIATION = 0.1
+"""The paper's floor under the deviation of a graph's makespans."""
+_TYPICAL_MAKESPAN = 1000
+_CHALLENGE_GRAPHS = 32
+_PREFERENCE_RIVALS = 15
+
+
+class _Example(NamedTuple):
+    instance: Instance
+    graph: jraph.GraphsTuple
+    bound: float
+
+
+def train(
+    shards: files.PathLike,
+    out: files.PathLike,
+    settings: Settings = PRESETS["default"],
+    *,
+    init_from: files.PathLike | None = None,
+    progress: bool = False,
+) -> Model:
+    """Train a scheduler in the folder `out`, or continue the run there."""
+    objective = SchedulingObjective(Shards(shards, TASK), override(settings, {}))
+    return Trainer(objective).fit(out, start_from=init_from, progress=progress)[0]
+
+
+def sample_weights(loss: str, samples: Samples, scale: float, baseline: float | None) -> np.ndarray:
+    """What each sample's log-probability is multiplied by in the loss. Costs are makespans times `scale`."""
+    cost, count = samples.makespan * scale, len(samples.makespan)
+    if baseline is not None:
+        return (samples.makespan - baseline) * scale / count
+    if loss == "reinforce":
+        return (cost - cost.mean()) / max(cost.std(), MIN_DEVIATION) / count
+    weight, ranked = np.zeros(count), np.argsort(cost, kind="stable")
+    best, rivals = ranked[0], ranked[:: max(1, count // _PREFERENCE_RIVALS)]
+    rivals = rivals[cost[rivals] > cost[best]]
+    if loss == "self-labelling":
+        weight[best] = -1.0 * (len(rivals) > 0)
+        return weight
+    margin = cost[rivals] / cost[best]
+    lead = samples.log_probability[best] - samples.log_probability[rivals]
+    weight[rivals] = margin / (1 + np.exp(margin * lead)) / max(1, len(rivals))
+    weight[best] = -weight.sum()
+    return weight
+
+
+class SchedulingObjective(Objective):
+    task = TASK
+    settings: Settings
+
+    def __init__(self, shards: Shards, settings: Settings) -> None:
+        if settings.network.kind == "topoformer" and settings.loss == "preference":
+            raise InputError("the preference loss needs the local network; change one of the two")
+        self.shards, self.settings, self.data = shards, settings, shards.manifest["sha256"]
+        self.policy = policy.make(settings.network, shards.statistics, settings.samples)
+        self._by_bucket: dict[tuple[int, int], list[Item]] = defaultdict(list)
+        for item in shards.train:
+            self._by_bucket[self.policy.bucket(**item.sizes)].append(item)
+
+    def init(self, key: jax.Array) -> Tree:
+        smallest = min(self.shards.train, key=lambda item: item.sizes["tasks"])
+        return self.policy.module.init(key, self._example(smallest).graph)["params"]
+
+    def init_state(self, weights: Tree) -> dict[str, Tree]:
+        """The greedy baseline is that of the best model so far, which is kept here."""
+        return {"champion": weights, "gap": np.array(np.inf)} if self.settings.loss == "greedy-baseline" else {}
+
+    def plan(self, step: int) -> Plan:
+        leader = self.shards.train[self.shuffled(len(self.shards.train), step - 1)]
+        bucket = self.policy.bucket(**leader.sizes)
+        peers = self._by_bucket[bucket]
+        others = self.random(step).integers(len(peers), size=self.settings.graphs - 1)
+        return Plan(step, bucket, [leader, *(peers[other] for other in others)])
+
+    def load(self, plan: Plan) -> list[_Example]:
+        return [self._example(item) for item in plan.records]
+
+    def _example(self, item: Item) -> _Example:
+        problem = read_problem(self.shards, item)
+        instance = build(problem)
+        with located(item.name):
+            graph = self.policy.graph(problem, instance, self.policy.bucket(**item.sizes))
+        return _Example(instance, graph, bounds.lower_bound(instance))
+
+    def collect(self, weights: Tree, state: Tree, loaded: list[_Example], step: int) -> tuple[Batch, Tree, Metrics]:
+        settings, stacked = self.settings, graphs.stack([example.graph for example in loaded])
+        if state and (step - 1) % settings.validate_every == 0:
+            state = self._challenge(weights, state)
+        placed = DataParallel.holding(weights).distribute(Batch(stacked)).slots
+        encoded = np.asarray(policy.encode(self.policy.module, weights, placed)[0])
+        experiences, gaps = [], []
+        for slot, example in enumerate(loaded):
+            affordable = settings.sampled_tasks // len(example.instance.duration)
+            count = max(1, settings.samples // 4, min(settings.samples, affordable))
+            # The paper's costs are raw makespans. Ours are brought to one size, so that their unit does not matter.
+            scale = 1.0 if settings.network.kind == "topoformer" else _TYPICAL_MAKESPAN / example.bound
+            baseline = self._greedy(state["champion"], example) if state else None
+            weigh = partial(sample_weights, settings.loss, scale=scale, baseline=baseline)
+            samples, experience = self.policy.experience(
+                example.instance, example.graph, encoded[slot], count, (settings.seed, step, slot), weigh
+            )
+            experiences.append(experience)
+            gaps.append(samples.makespan.mean() / example.bound - 1)
+        return Batch((stacked, graphs.stack(experiences))), state, {"gap": np.mean(gaps)}
+
+    def loss(self, weights: Tree, batch: Batch, key: jax.Array) -> tuple[jax.Array, Metrics]:
+        def of_graph(graph: jraph.GraphsTuple, experience: Any) -> tuple[jax.Array, jax.Array]:
+            encoded, norm = self.policy.module.apply({"params": weights}, graph)
+            return self.policy.surrogate(graph, encoded, experience), norm  # type: ignore[return-value]
+
+        surrogate, norm = (jnp.average(x, weights=batch.weight) for x in jax.vmap(of_graph)(*batch.slots))
+        return surrogate + self.settings.norm_penalty * norm, {"logit_norm": norm}
+
+    def evaluate(self, weights: Tree, state: Tree) -> Evaluation | None:
+        if not self.shards.valid:
+            return None
+        gap = self._gap(weights, self.shards.valid)
+        return Evaluation(gap, {"valid_gap": gap})
+
+    def export(self, weights: Tree) -> Model:
+        return Model(TASK, asdict(self.settings), weights, self.shards.statistics)
+
+    def _greedy(self, weights: Tree, example: _Example) -> float:
+        encoded = np.asarray(policy.encode(self.policy.module, weights, graphs.stack([example.graph]))[0])[0]
+        return self.policy.sample(example.instance, policy.by_task(example.graph, encoded), np.zeros(1), (0,)).makespan[0]
+
+    def _gap(self, weights: Tree, items: list[Item]) -> float:
+        """Mean excess of the likeliest schedule over the lower bound."""
+        on_one_device = jax.device_put(jax.device_get(weights))
+        examples = map(self._example, items)
+        return float(np.mean([self._greedy(on_one_device, example) / example.bound - 1 for example in examples]))
+
+    def _challenge(self, weights: Tree, state: Tree) -> Tree:
+        gap = self._gap(weights, self.shards.train[:_CHALLENGE_GRAPHS])
+        return {"champion": jax.tree.map(np.array, weights), "gap": np.array(gap)} if gap < state["gap"] else state

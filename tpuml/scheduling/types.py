@@ -1,0 +1,143 @@
+"""A scheduling problem and its solution."""
+
+import graphlib
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from tpuml.core.errors import InputError, listed
+
+MAX_TASKS = 1_000_000
+MAX_NUMBER = 1e100
+PROCESSOR = "processor"
+
+
+@dataclass(frozen=True)
+class Task:
+    """One task, as a user describes it."""
+
+    id: str
+    duration: float
+    needs: Mapping[str, float] = field(default_factory=dict)
+    """The amount of each resource that it holds while it runs."""
+    after: Sequence[str] = ()
+    """The tasks that must end before it starts."""
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Tasks in a DAG, and the resources that they share. `from_tasks` makes one and checks it."""
+
+    name: str
+    ids: Sequence[str]
+    duration: Float[np.ndarray, " tasks"]
+    edges: Int[np.ndarray, "edges 2"]
+    """Rows of (earlier, later), each once."""
+    resources: Sequence[str]
+    capacity: Float[np.ndarray, " resources"]
+    needs: Int[np.ndarray, "needs 2"]
+    """Rows of (task, resource), sorted by task."""
+    amount: Float[np.ndarray, " needs"]
+    """How much each row of `needs` holds; always positive."""
+
+    @classmethod
+    def from_tasks(cls, tasks: Sequence[Task], resources: Mapping[str, float], name: str = "problem") -> "Problem":
+        if len(tasks) > MAX_TASKS:
+            raise InputError(f"has {len(tasks):,} tasks, past the limit of {MAX_TASKS:,}; split it")
+        index = {task.id: position for position, task in enumerate(tasks)}
+        if len(index) < len(tasks):
+            repeated = [name for name, count in Counter(task.id for task in tasks).items() if count > 1]
+            raise InputError(f"the id {listed(repeated)} is repeated; give each task its own")
+        for resource, capacity in resources.items():
+            _check_number(capacity, f"the capacity of {resource!r}")
+        for task in tasks:
+            _check_task(task, index, resources)
+        _check_acyclic(tasks)
+        column = {resource: position for position, resource in enumerate(resources)}
+        held = [(i, column[r], amount) for i, task in enumerate(tasks) for r, amount in task.needs.items() if amount]
+        table = np.array(held, float).reshape(-1, 3)
+        edges = [(index[before], i) for i, task in enumerate(tasks) for before in dict.fromkeys(task.after)]
+        return cls(
+            name=name,
+            ids=list(index),
+            duration=np.array([task.duration for task in tasks], float),
+            edges=np.array(edges, np.int32).reshape(-1, 2),
+            resources=list(resources),
+            capacity=np.array(list(resources.values()), float),
+            needs=table[:, :2].astype(np.int32),
+            amount=table[:, 2].copy(),
+        )
+
+    def tasks(self) -> list[Task]:
+        needs: list[dict[str, float]] = [{} for _ in self.ids]
+        after: list[list[str]] = [[] for _ in self.ids]
+        for (task, resource), amount in zip(self.needs.tolist(), self.amount.tolist(), strict=True):
+            needs[task][self.resources[resource]] = amount
+        for earlier, later in self.edges.tolist():
+            after[later].append(self.ids[earlier])
+        return [Task(*fields) for fields in zip(self.ids, self.duration.tolist(), needs, after, strict=True)]
+
+
+@dataclass(frozen=True, eq=False)
+class Schedule:
+    """A start time for each task of a problem."""
+
+    problem: Problem
+    start: Float[np.ndarray, " tasks"]
+    """NaN for a task that a schedule file leaves out."""
+    lower_bound: float | None = None
+    """No schedule of this problem ends earlier. Set by `solve`."""
+    policy: str | None = None
+    samples: int = 0
+    interrupted: bool = False
+    """Whether Ctrl-C ended the search."""
+    faults: Sequence[str] = ()
+    """Where a schedule file contradicts itself or the problem's list of tasks."""
+
+    @cached_property
+    def end(self) -> Float[np.ndarray, " tasks"]:
+        return self.start + self.problem.duration
+
+    @property
+    def makespan(self) -> float:
+        return float(np.nanmax(self.end, initial=0))
+
+    @property
+    def optimal(self) -> bool:
+        """Whether the makespan is proven to be the least possible."""
+        return self.lower_bound is not None and self.makespan <= self.lower_bound
+
+
+def _check_number(value: float, what: str) -> None:
+    if not (math.isfinite(value) and 0 <= value <= MAX_NUMBER):
+        raise InputError(f"{what} is {value}; write a number from 0 to {MAX_NUMBER:g}")
+
+
+def _check_task(task: Task, index: Mapping[str, int], resources: Mapping[str, float]) -> None:
+    _check_number(task.duration, f"the duration of task {task.id!r}")
+    for before in task.after:
+        if before not in index:
+            raise InputError(f"task {task.id!r} comes after {before!r}, which is not a task; add it or fix the id")
+    for resource, amount in task.needs.items():
+        if resource not in resources:
+            raise InputError(f"task {task.id!r} needs {resource!r}, which has no capacity; list it as a resource")
+        _check_number(amount, f"the need of task {task.id!r} for {resource!r}")
+        if amount > resources[resource]:
+            raise InputError(
+                f"task {task.id!r} needs {amount:g} of {resource!r}, whose capacity is {resources[resource]:g}; "
+                "lower the need or raise the capacity"
+            )
+
+
+def _check_acyclic(tasks: Sequence[Task]) -> None:
+    try:
+        graphlib.TopologicalSorter({task.id: task.after for task in tasks}).prepare()
+    except graphlib.CycleError as error:
+        raise InputError(
+            f"the tasks {listed(error.args[1][:-1], most=20)} wait for each other in a cycle; remove one of its links"
+        ) from None
