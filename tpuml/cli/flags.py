@@ -10,7 +10,7 @@ import tyro
 
 from tpuml.cli import output
 from tpuml.core import settings
-from tpuml.core.clock import start_up
+from tpuml.core.clock import Stopwatch, start_up
 from tpuml.core.errors import InputError
 
 T = TypeVar("T")
@@ -40,19 +40,57 @@ class Display:
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Train:
-    shards: Positional[Path]
-    """What `prepare` wrote."""
+class Configured:
+    """The flags of any command that trains."""
+
     out: Path
     """The run's folder. If it holds a run, that run continues."""
     preset: str = "default"
     """The settings to start from: `default` suits a CPU, and `paper` is the published configuration."""
     config: Path | None = None
     """A TOML file of settings, which override the preset's. Flags override both."""
-    init_from: Path | None = None
-    """Start from this run's or model file's weights."""
     json: bool = False
     """Print one JSON object."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Train(Configured):
+    shards: Positional[Path]
+    """What `prepare` wrote."""
+    init_from: Path | None = None
+    """Start from this run's or model file's weights."""
+
+
+@dataclass(frozen=True)
+class WithSettings:
+    """A command that takes its own flags, and settings: the preset's, then the config file's, then the flags'."""
+
+    function: Callable[[Any, Any], None]
+    own_flags: type[Configured]
+    presets: Mapping[str, Any]
+
+    def run(self, name: str, arguments: Sequence[str]) -> None:
+        first_pass = argparse.ArgumentParser(prog=f"tpuml {name}", add_help=False, allow_abbrev=False)
+        first_pass.add_argument("--preset", default=Configured.preset)
+        first_pass.add_argument("--config")
+        base = settings.resolve(self.presets, **vars(first_pass.parse_known_args(arguments)[0]))
+        inline: Any = Inline
+        both = make_dataclass("Flags", [("own", inline[self.own_flags]), ("settings", inline[type(base)], base)])
+        flags = parse(both, name, arguments, description=self.function.__doc__)
+        self.function(flags.own, settings.override(flags.settings, {}))
+
+
+def train_command(package: Any, task: str) -> WithSettings:
+    def train(chosen: _Train, training: settings.Training) -> None:
+        """Train a model on prepared shards, or continue a run."""
+        from tpuml.core.shards import Shards
+
+        Shards(chosen.shards, task)  # a wrong path is named before JAX loads
+        fit, watch = package.train, Stopwatch()
+        fit(chosen.shards, chosen.out, training, init_from=chosen.init_from, progress=output.show_progress())
+        output.report(chosen.shards, {"run": str(chosen.out)}, watch, chosen.json)
+
+    return WithSettings(train, _Train, package.PRESETS)
 
 
 def parse(command: Callable[..., T], name: str, arguments: Sequence[str], **options: Any) -> T:
@@ -64,39 +102,8 @@ def dispatch(task: str, commands: Mapping[str, Any], arguments: Sequence[str]) -
     parser = argparse.ArgumentParser(prog=f"tpuml {task}")
     verbs = parser.add_subparsers(dest="verb", required=True, metavar="COMMAND")
     for verb, command in commands.items():
-        verbs.add_parser(verb, help=command.__doc__.split("\n")[0])
+        verbs.add_parser(verb, help=getattr(command, "function", command).__doc__.split("\n")[0])
     verb = parser.parse_args(arguments[:1]).verb
-    if isinstance(commands[verb], TrainCommand):
+    if isinstance(commands[verb], WithSettings):
         return commands[verb].run(f"{task} {verb}", arguments[1:])
     return parse(commands[verb], f"{task} {verb}", arguments[1:])
-
-
-def with_settings(
-    kind: type[T], presets: Mapping[str, Any], name: str, arguments: Sequence[str], description: str | None
-) -> tuple[T, Any]:
-    """A command's own flags, and its settings: the preset's, then the config file's, then the flags'."""
-    first_pass = argparse.ArgumentParser(prog=f"tpuml {name}", add_help=False, allow_abbrev=False)
-    first_pass.add_argument("--preset", default=_Train.preset)
-    first_pass.add_argument("--config")
-    base = settings.resolve(presets, **vars(first_pass.parse_known_args(arguments)[0]))
-    both = make_dataclass("Flags", [("own", Inline[kind]), ("settings", Inline[type(base)], base)])  # type: ignore[valid-type,misc]
-    flags = parse(both, name, arguments, description=description)
-    return flags.own, settings.override(flags.settings, {})
-
-
-class TrainCommand:
-    """Train a model on prepared shards, or continue a run."""
-
-    def __init__(self, task: Any) -> None:
-        self._task = task
-
-    def run(self, name: str, arguments: Sequence[str]) -> None:
-        flags, chosen = with_settings(_Train, self._task.PRESETS, name, arguments, self.__doc__)
-        from tpuml.core.clock import Stopwatch
-        from tpuml.core.shards import Shards
-
-        Shards(flags.shards, name.split()[0])  # a wrong path is named before JAX loads
-        train = self._task.train
-        watch = Stopwatch()
-        train(flags.shards, flags.out, chosen, init_from=flags.init_from, progress=output.show_progress())
-        output.report(flags.shards, {"run": str(flags.out)}, watch, flags.json)

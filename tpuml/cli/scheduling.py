@@ -13,7 +13,7 @@ from tpuml.cli import flags, output
 from tpuml.cli.flags import Display, Inline, Positional, Repeated
 from tpuml.core import files, settings, tables
 from tpuml.core.clock import Stopwatch, start_up
-from tpuml.core.errors import InputError, listed, located
+from tpuml.core.errors import InputError, listed
 from tpuml.scheduling.settings import TASK, Policy
 
 
@@ -48,7 +48,9 @@ def generate(out: Path, family: str = "jobshop", size: int | None = None, count:
     output.wrote(out, f"{count} of the family {family}")
 
 
-def prepare(inputs: Positional[list[Path]], out: Path, resources: Inline[Resources], valid: Sequence[Path] = ()) -> None:
+def prepare(
+    inputs: Positional[list[Path]], out: Path, resources: Inline[Resources], valid: Sequence[Path] = ()
+) -> None:
     """Turn problems into shards for training.
 
     Args:
@@ -126,10 +128,14 @@ def score(
 
 
 def _figures(result: Any) -> dict[str, Any]:
-    return {"makespan": tables.plain(result.makespan), "lower_bound": tables.plain(result.lower_bound), "optimal": result.optimal}
+    return {
+        "makespan": tables.plain(result.makespan),
+        "lower_bound": tables.plain(result.lower_bound),
+        "optimal": result.optimal,
+    }
 
 
 def main(arguments: Sequence[str]) -> int | None:
-    train = flags.TrainCommand(scheduling)
+    train = flags.train_command(scheduling, TASK)
     commands = {"generate": generate, "prepare": prepare, "train": train, "solve": solve, "score": score}
     return flags.dispatch(TASK, commands, arguments)

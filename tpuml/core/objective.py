@@ -36,8 +36,8 @@ class Batch(NamedTuple):
 
 @dataclass(frozen=True)
 class Evaluation:
-    cost: float
-    """The weights with the lowest cost are kept."""
+    cost: float | None
+    """The weights with the lowest cost are kept; without costs, the latest."""
     metrics: dict[str, float]
     pictures: dict[str, np.ndarray] = field(default_factory=dict)
     """RGB images for TensorBoard."""
@@ -50,6 +50,13 @@ class Objective(ABC):
     settings: Training
     data: str
     """A fingerprint of the data, so that a run is not continued on other data."""
+    may_change: tuple[str, ...] = ("steps", "checkpoint_every")
+    """The settings that may differ when a run is continued."""
+
+    @property
+    def expected_steps(self) -> int:
+        """For the progress bar."""
+        return self.settings.steps
 
     @abstractmethod
     def init(self, key: jax.Array) -> Tree:
@@ -76,7 +83,7 @@ class Objective(ABC):
         """The function that is differentiated, and any metrics."""
 
     def evaluate(self, weights: Tree, state: Tree) -> Evaluation | None:
-        """Judge the weights. With no verdict, the latest weights are kept."""
+        """Judge the weights, if there is anything to judge them on."""
         return None
 
     def done(self, state: Tree) -> bool:

@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
-
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from typing import Any
 import filelock
 import numpy as np
 import orbax.checkpoint as ocp
+from etils import epath
 from tensorboardX import SummaryWriter
 
 from tpuml.core import describing, files, model_file, stored
@@ -22,7 +22,6 @@ FORMAT_VERSION = 1
 SETTINGS = "settings.json"
 METRICS = "metrics.jsonl"
 _LOCK = ".lock"
-_MAY_CHANGE = ("steps", "checkpoint_every")
 _CHECKPOINTS_KEPT = 3
 
 
@@ -94,7 +93,7 @@ def check_folder(folder: Path, objective: Objective, parts: tuple[str, ...] = ()
         raise InputError(f"{folder}: was trained on other data; name a new folder, and start from this run's weights")
     for name, value in json.loads(json.dumps(asdict(objective.settings))).items():
         before = header["settings"].get(name, value)
-        if name not in _MAY_CHANGE and before != value:
+        if name not in objective.may_change and before != value:
             raise InputError(f"{folder}: was started with {name} = {before}, not {value}; repeat it or name a new run")
 
 
@@ -104,7 +103,7 @@ def describe(folder: Path) -> dict[str, Any]:
     steps = ocp.utils.checkpoint_steps(checkpoints) if checkpoints.exists() else []
     summary = {"step": 0, "weights_sha256": None}
     if steps:
-        summary = ocp.JsonCheckpointHandler().restore(ocp.path.step.epath.Path(checkpoints) / str(max(steps)) / "summary")
+        summary = ocp.JsonCheckpointHandler().restore(epath.Path(checkpoints) / str(max(steps)) / "summary")
     return {**_header(folder), **summary}
 
 

@@ -64,7 +64,7 @@ class Search:
 def parse(kind: type[S], values: Mapping[str, Any]) -> S:
     """Settings from plain values, with their types and ranges checked."""
     try:
-        return msgspec.convert(values, kind)
+        return msgspec.convert(values, kind, dec_hook=lambda kind, value: kind(value))  # paths
     except msgspec.ValidationError as error:
         problem, _, where = str(error).partition(" - at `$.")
         raise InputError(f"setting {where.rstrip('`') or kind.__name__}: {problem}".replace("`", "")) from None

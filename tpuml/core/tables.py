@@ -25,7 +25,9 @@ def number(word: str, what: str) -> float:
 def typed_number(word: str, what: str) -> float:
     """A spreadsheet's number, whose decimal mark may be a comma."""
     if re.fullmatch(r"[1-9]\d{0,2},\d{3}", word):
-        raise InputError(f"{what} is {word!r}, where the comma could mark decimals or thousands; remove it or use a point")
+        raise InputError(
+            f"{what} is {word!r}, where the comma could mark decimals or thousands; remove it or use a point"
+        )
     return number(word.replace(",", ".") if re.fullmatch(r"-?\d*,\d+", word) else word, what)
 
 

@@ -25,7 +25,9 @@ from tpuml.core.settings import Training
 def make_optimiser(settings: Training) -> optax.GradientTransformation:
     """Clipped AdamW with a linear warm-up and a cosine decay."""
     peak, warmup = settings.learning_rate, min(int(settings.warmup * settings.steps), settings.steps - 1)
-    rate = optax.warmup_cosine_decay_schedule(peak / (warmup + 1), peak, warmup, settings.steps, peak * settings.final_rate)
+    rate = optax.warmup_cosine_decay_schedule(
+        peak / (warmup + 1), peak, warmup, settings.steps, peak * settings.final_rate
+    )
 
     def decayed(weights: Tree) -> Tree:
         return jax.tree.map_with_path(lambda path, _: settings.decay_all or path[-1].key == "kernel", weights)
@@ -94,7 +96,9 @@ class Trainer:
         settings, objective = self.settings, self.objective
         unlogged: list[tuple[int, Metrics, dict[str, np.ndarray]]] = []
         with self._prefetched(first) as loads:
-            for step, loaded in tracked(enumerate(loads, first + 1), "training", progress, settings.steps, first):
+            for step, loaded in tracked(
+                enumerate(loads, first + 1), "training", progress, objective.expected_steps, first
+            ):
                 batch, state["own"], collected = objective.collect(state["weights"], state["own"], loaded, step)
                 state["weights"], state["moments"], metrics = self.update(
                     state["weights"], state["moments"], self.parallel.distribute(batch), np.int32(step)
@@ -122,7 +126,7 @@ class Trainer:
         verdict = self.objective.evaluate(state["weights"], state["own"])
         if verdict is None:
             return {}, {}
-        if verdict.cost <= state["best"]["cost"]:
+        if verdict.cost is not None and verdict.cost <= state["best"]["cost"]:
             weights = jax.tree.map(np.array, state["weights"])
             state["best"] = {"weights": weights, "cost": np.array(float(verdict.cost))}
         return verdict.metrics, verdict.pictures

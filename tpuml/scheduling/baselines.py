@@ -12,7 +12,9 @@ def schedule(instance: Instance, rule: str) -> np.ndarray:
     if rule == "shortest-first":
         order = np.lexsort((np.bincount(instance.need_task, instance.amount, count), instance.duration))
     elif rule == "most-operations":
-        order = np.argsort(longest_paths(instance.order[::-1].copy(), instance.after, np.ones(count)), kind="stable")[::-1]
+        order = np.argsort(longest_paths(instance.order[::-1].copy(), instance.after, np.ones(count)), kind="stable")[
+            ::-1
+        ]
     else:
         order = np.argsort(instance.duration + instance.tail, kind="stable")[::-1]
     return simulator.follow_orders(instance, order[None]).start[0]

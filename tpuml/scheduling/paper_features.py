@@ -49,9 +49,13 @@ def graph(problem: Problem, instance: Instance, resource_types: int, nodes: int)
     """`nodes` is the size that the graph will be padded to."""
     count = len(problem.duration)
     if count > MAX_TASKS:
-        raise InputError(f"has {count:,} tasks, and a Topoformer's dense masks stop at {MAX_TASKS:,}; use another model")
+        raise InputError(
+            f"has {count:,} tasks, and a Topoformer's dense masks stop at {MAX_TASKS:,}; use another model"
+        )
     if len(problem.capacity) > resource_types:
-        raise InputError(f"has {len(problem.capacity)} resources, but this Topoformer knows {resource_types}; retrain it")
+        raise InputError(
+            f"has {len(problem.capacity)} resources, but this Topoformer knows {resource_types}; retrain it"
+        )
     (task, resource), duration = problem.needs.T, instance.duration
     kind = np.zeros((count, resource_types))
     kind[task, resource] = 1

@@ -31,6 +31,7 @@ class Score:
 
 
 def score(schedule: Schedule) -> Score:
+    """Judge any schedule. A lower bound is worked out unless the schedule carries one."""
     problem, start, end = schedule.problem, schedule.start, schedule.end
     slack = TIME_TOLERANCE * schedule.makespan
     earlier, later = problem.edges.T
@@ -39,7 +40,9 @@ def score(schedule: Schedule) -> Score:
         "starts before time 0": np.flatnonzero(start < 0),
         "starts before a predecessor has ended": np.unique(later[start[later] < end[earlier] - slack]),
     }
-    faults = [f"{fault}: {listed([problem.ids[task] for task in tasks])}" for fault, tasks in found.items() if len(tasks)]
+    faults = [
+        f"{fault}: {listed([problem.ids[task] for task in tasks])}" for fault, tasks in found.items() if len(tasks)
+    ]
     for name, capacity, rows in zip(problem.resources, problem.capacity, rows_by_resource(problem), strict=True):
         rows = rows[end[problem.needs[rows, 0]] - start[problem.needs[rows, 0]] > slack]
         tasks, amount = problem.needs[rows, 0], problem.amount[rows]
@@ -49,5 +52,5 @@ def score(schedule: Schedule) -> Score:
         if len(over):
             task = tasks[over[0]]
             faults.append(f"{name!r} is over capacity when {problem.ids[task]!r} starts at {start[task]:g}")
-    bound = bounds.beside(bounds.lower_bound(instance.build(problem)), schedule.makespan)
-    return Score(schedule.makespan, bound, [*schedule.faults, *faults])
+    bound = schedule.lower_bound or bounds.lower_bound(instance.build(problem))
+    return Score(schedule.makespan, bounds.beside(bound, schedule.makespan), [*schedule.faults, *faults])

@@ -315,7 +315,9 @@ def _describe(instance: Instance, shop: _Shop, state: _State, count: int, now: f
         signals[3] = now / bound
         signals[4] = pressure
         signals[5] = _tightness(end + instance.tail[task], bound, unit)
-        signals[6] = share if share < 0.999 or shop.least[group] < 0.5 * instance.capacity[instance.needs.to[need]] else 0
+        signals[6] = (
+            share if share < 0.999 or shop.least[group] < 0.5 * instance.capacity[instance.needs.to[need]] else 0
+        )
         for hop in range(2):  # how the next two groups on the task's way are doing
             task = shop.follower[task] if task >= 0 else -1
             if task < 0:
@@ -400,7 +402,7 @@ def _start(instance: Instance, state: _State, task: int, now: float, start: np.n
 
 @leaf_kernel
 def _fits(instance: Instance, state: _State, task: int) -> bool:
-    for need in range(instance.needs.first[task], instance.needs.first[task + 1]):  # noqa: SIM110
+    for need in range(instance.needs.first[task], instance.needs.first[task + 1]):
         if instance.amount[need] > state.free[instance.needs.to[need]]:
             return False
     return True

@@ -148,7 +148,9 @@ class SchedulingObjective(Objective):
 
     def _greedy(self, weights: Tree, example: _Example) -> float:
         encoded = np.asarray(policy.encode(self.policy.module, weights, graphs.stack([example.graph]))[0])[0]
-        return self.policy.sample(example.instance, policy.by_task(example.graph, encoded), np.zeros(1), (0,)).makespan[0]
+        return self.policy.sample(example.instance, policy.by_task(example.graph, encoded), np.zeros(1), (0,)).makespan[
+            0
+        ]
 
     def _gap(self, weights: Tree, items: list[Item]) -> float:
         """Mean excess of the likeliest schedule over the lower bound."""

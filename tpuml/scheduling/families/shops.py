@@ -74,7 +74,9 @@ def reentrant(size: int, random: np.random.Generator) -> Problem:
     popularity = random.dirichlet(np.full(machines, random.uniform(3, 40)))
     routes = [random.choice(machines, random.integers(1, 2 * machines), p=popularity) for _ in range(jobs)]
     durations = _durations((jobs, 2 * machines), random)
-    return jobshop.from_routes(routes, [row[: len(route)] for row, route in zip(durations, routes, strict=True)], machines)
+    return jobshop.from_routes(
+        routes, [row[: len(route)] for row, route in zip(durations, routes, strict=True)], machines
+    )
 
 
 def _shape(size: int, random: np.random.Generator) -> tuple[int, int]:

@@ -18,7 +18,9 @@ def parse(text: str) -> tuple[list[Task], dict[str, float]]:
     for row in sections[_LINKS]:
         values = row.counts()
         if len(values) < 3 or values[2] != len(values) - 3 or not set(values[3:]) <= after.keys():
-            raise InputError(f"line {row.line} should give a job, its modes, and a count and list of existing successors")
+            raise InputError(
+                f"line {row.line} should give a job, its modes, and a count and list of existing successors"
+            )
         if values[1] != 1:
             raise InputError(f"line {row.line} gives job {values[0]} a choice of modes, which tpuml does not model")
         for successor in values[3:]:

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from tpuml.core import files, tables
-from tpuml.core.errors import InputError, listed, located
+from tpuml.core.errors import listed, located
 from tpuml.core.tables import plain
 from tpuml.scheduling import lanes
 from tpuml.scheduling.formats import taskgraph
@@ -76,7 +76,9 @@ def _table_entries(text: str) -> list[_Entry]:
 
 
 def _entries(schedule: Schedule) -> list[dict[str, Any]]:
-    times = zip(schedule.problem.ids, schedule.start.tolist(), schedule.end.tolist(), lanes.units(schedule), strict=True)
+    times = zip(
+        schedule.problem.ids, schedule.start.tolist(), schedule.end.tolist(), lanes.units(schedule), strict=True
+    )
     return [
         {"id": name, "start": plain(start), "end": plain(end), **({"units": units} if units else {})}
         for name, start, end, units in times
@@ -102,5 +104,7 @@ def _to_trace(schedule: Schedule) -> str:
         for task, thread in zip(tasks.tolist(), lane.tolist(), strict=True):
             # Both ends are rounded first, so that no slice spills into the next.
             start, end = (round(float(times[task]) * _MICROSECONDS) for times in (schedule.start, schedule.end))
-            events.append({"name": ids[task], "ph": "X", "pid": process, "tid": thread + 1, "ts": start, "dur": end - start})
+            events.append(
+                {"name": ids[task], "ph": "X", "pid": process, "tid": thread + 1, "ts": start, "dur": end - start}
+            )
     return taskgraph.one_entry_a_line({"displayTimeUnit": "ms"}, "traceEvents", events)

@@ -10,7 +10,10 @@ from tpuml.scheduling.types import Task
 
 _REQUIRED = ("id", "duration")
 _NOT_MODELLED = re.compile(r"release|deadline|^due|set.?up|changeover|earliest|latest|not.?before|^lag|alternative")
-_OTHER_NAMES = {"after": re.compile(r"pred|depend|before$|successor|prereq|parent"), "machine": re.compile(r"machines$")}
+_OTHER_NAMES = {
+    "after": re.compile(r"pred|depend|before$|successor|prereq|parent"),
+    "machine": re.compile(r"machines$"),
+}
 
 
 def recognises(text: str) -> bool:
@@ -27,7 +30,9 @@ def parse(text: str, capacity: Mapping[str, float], source: str) -> tuple[list[T
         if not cell["id"]:
             raise InputError(f"line {line} has no id; give the task one, or remove the row")
         needs = {
-            name: tables.typed_number(cell[key], f"{name} on line {line}") for key, name in pools.items() if cell.get(key)
+            name: tables.typed_number(cell[key], f"{name} on line {line}")
+            for key, name in pools.items()
+            if cell.get(key)
         }
         if machine := cell.get("machine"):
             if re.search(r"[,;|]| or ", machine):
@@ -35,11 +40,15 @@ def parse(text: str, capacity: Mapping[str, float], source: str) -> tuple[list[T
             # Spellings that differ only in letter case are one machine.
             needs[machines.setdefault(machine.lower(), pools.get(machine.lower(), machine))] = 1
         after = [name.strip() for name in re.split(r"[,;]", cell.get("after", "")) if name.strip() not in ("", "-")]
-        tasks.append(Task(cell["id"], tables.typed_number(cell["duration"], f"the duration on line {line}"), needs, after))
+        tasks.append(
+            Task(cell["id"], tables.typed_number(cell["duration"], f"the duration on line {line}"), needs, after)
+        )
     return tasks, dict.fromkeys([*machines.values(), *(name for key, name in pools.items() if key in column)], 1.0)
 
 
-def _columns(header: list[str], rows: list[tuple[int, list[str]]], pools: Mapping[str, str], source: str) -> dict[str, int]:
+def _columns(
+    header: list[str], rows: list[tuple[int, list[str]]], pools: Mapping[str, str], source: str
+) -> dict[str, int]:
     """Where each column that is read stands. Those that would change the problem if they were skipped are refused."""
     column: dict[str, int] = {}
     unused = []
@@ -56,5 +65,7 @@ def _columns(header: list[str], rows: list[tuple[int, list[str]]], pools: Mappin
                     raise InputError(f"the column {title!r} would be ignored; call it {proper!r}, or remove it")
             unused.append(title)
     if unused:
-        warnings.warn(f"{source}: unused columns: {listed(unused, 20)} (--capacity NAME=N makes one a resource)", stacklevel=4)
+        warnings.warn(
+            f"{source}: unused columns: {listed(unused, 20)} (--capacity NAME=N makes one a resource)", stacklevel=4
+        )
     return column

@@ -56,7 +56,12 @@ def parse(document: dict[str, Any]) -> tuple[list[Task], dict[str, float]]:
 def dump(problem: Problem) -> str:
     resources = dict(zip(problem.resources, map(plain, problem.capacity), strict=True))
     tasks = [
-        {"id": t.id, "duration": plain(t.duration), "needs": {r: plain(n) for r, n in t.needs.items()}, "after": t.after}
+        {
+            "id": t.id,
+            "duration": plain(t.duration),
+            "needs": {r: plain(n) for r, n in t.needs.items()},
+            "after": t.after,
+        }
         for t in problem.tasks()
     ]
     return one_entry_a_line({"resources": resources}, "tasks", tasks)

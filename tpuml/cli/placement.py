@@ -1,0 +1,166 @@
+"""`tpuml place`."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from tpuml import placement
+from tpuml.cli import flags, output
+from tpuml.cli.flags import Display, Inline, Positional
+from tpuml.core import files, settings
+from tpuml.core.clock import Stopwatch, start_up
+from tpuml.core.errors import InputError
+from tpuml.placement.settings import EPISODES, TASK, Expert, Policy, Problem
+
+
+def generate(out: Path, family: str = "mixed", size: int | None = None, count: int = 1, seed: int = 0) -> None:
+    """Write synthetic circuits as Bookshelf files.
+
+    Args:
+        out: The folder to write to.
+        family: mixed (macros, cells and pads), floorplan (no cells) or cells (few macros).
+        size: How many macros; in the family cells, how many cells. By default it varies.
+        count: How many circuits.
+        seed: Seed of the generator.
+    """
+    for design in placement.generate(family, size, count, seed):
+        placement.write(design, out / f"{design.name}.aux")
+    output.wrote(out, f"{count} of the family {family}")
+
+
+def prepare(
+    inputs: Positional[list[Path]],
+    out: Path,
+    problem: Inline[Problem],
+    valid: Sequence[Path] = (),
+    episodes: int = EPISODES,
+    expert: Expert = "anneal",
+    demonstrations: Sequence[Path] = (),
+    seed: int = 0,
+) -> None:
+    """Turn designs into shards of expert episodes for training.
+
+    Args:
+        inputs: Designs or folders. A folder's `valid/` is for validation.
+        out: The folder of shards.
+        valid: Designs or folders for validation.
+        episodes: Episodes of the expert per design.
+        expert: The annealer, or the greedy wire-mask rule.
+        demonstrations: Finished placements or .npz files of grid actions, each named DESIGN.anything.pl or .npz.
+        seed: Seed of the expert.
+    """
+    options = {"episodes": episodes, "expert": expert, "demonstrations": demonstrations, "seed": seed}
+    placement.prepare(inputs, out, valid=valid, progress=output.show_progress(), **options, **asdict(problem))
+    output.wrote(out, "shards")
+
+
+def solve(
+    design: Positional[Path],
+    problem: Inline[Problem],
+    search: Inline[settings.Search],
+    display: Inline[Display],
+    out: Path | None = None,
+    model: Path | None = None,
+    policy: Policy = "learned",
+    keep_start: bool = False,
+) -> None:
+    """Place a design legally, with short wires.
+
+    Args:
+        design: An .aux, .nodes, .blocks or .hardblocks file.
+        out: The placement file to write, in the design's format.
+        model: A run or a model file. By default, the shipped weights.
+        policy: The learned policy, or the greedy wire-mask rule.
+        keep_start: Refine the placement in the design's files, in place of starting afresh.
+    """
+    display.check()
+    watch, read = _read(design, problem)
+    files.refuse_overwriting([out, display.plot], read.sources)
+    with start_up():
+        solver = placement.solve
+    result = solver(read, model=model, policy=policy, keep_start=keep_start, **asdict(search), watch=watch)
+    if out:
+        placement.write(result, out)
+    _report(design, result, watch, display.json, policy=result.policy, samples=result.samples)
+    if display.plot:
+        given = placement.Placement.given(read)
+        placement.plot(result, display.plot, before=given if keep_start or placement.score(given).legal else None)
+    if result.interrupted:
+        raise KeyboardInterrupt
+
+
+def score(
+    design: Positional[Path],
+    problem: Inline[Problem],
+    display: Inline[Display],
+    placement_file: Positional[Path | None] = None,
+    masks: int | None = None,
+) -> int:
+    """Check anyone's placement. Exits with 1 if it is illegal.
+
+    Args:
+        design: An .aux, .nodes, .blocks or .hardblocks file.
+        placement_file: The placement. By default, the one in the design's files.
+        masks: With --plot, draw the three masks that the policy would see at this step.
+    """
+    display.check()
+    if masks is not None and not display.plot:
+        raise InputError("--masks chooses what --plot draws; add --plot FILE")
+    watch, read = _read(design, problem)
+    result = placement.read_placement(read, placement_file) if placement_file else placement.Placement.given(read)
+    legal = _report(design, result, watch, display.json)
+    if masks is not None:
+        placement.plot_masks(result, masks, display.plot)
+    elif display.plot:
+        placement.plot(result, display.plot)
+    return 0 if legal else output.ILLEGAL
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Finetune(flags.Configured):
+    design: Positional[Path]
+    """An .aux, .nodes, .blocks or .hardblocks file."""
+    problem: Inline[Problem]
+    model: Path | None = None
+    """A run or a model file to start from. By default, the shipped weights."""
+    from_scratch: bool = False
+    """Start from fresh weights."""
+
+
+def finetune(chosen: _Finetune, tuning: Any) -> None:
+    """Tune the policy to one design's macros, and write its best rollout to RUN/best.pl."""
+    watch, read = _read(chosen.design, chosen.problem)
+    with start_up():
+        tune = placement.finetune
+    options = {"model": chosen.model, "from_scratch": chosen.from_scratch, "progress": output.show_progress()}
+    best = tune(read, chosen.out, tuning, **options)  # type: ignore[arg-type]
+    _report(chosen.design, best, watch, chosen.json, rollouts=best.samples)
+
+
+def _read(path: Path, problem: Problem) -> tuple[Stopwatch, "placement.Design"]:
+    with start_up():
+        read = placement.read
+    watch = Stopwatch()
+    return watch, read(path, **asdict(problem))
+
+
+def _report(path: Path, result: "placement.Placement", watch: Stopwatch, as_json: bool, **more: Any) -> bool:
+    verdict = placement.score(result)
+    # Where cells were left as they lay, the full wirelength says nothing to a reader.
+    full = verdict.full_hpwl if as_json or not result.design.macros_only else None
+    figures = {"macro_hpwl": verdict.macro_hpwl, "full_hpwl": full, "legal": verdict.legal, "faults": verdict.faults}
+    output.report(path, {**figures, **more}, watch, as_json)
+    return verdict.legal
+
+
+def main(arguments: Sequence[str]) -> int | None:
+    commands = {
+        "generate": generate,
+        "prepare": prepare,
+        "train": flags.train_command(placement, TASK),
+        "solve": solve,
+        "score": score,
+        "finetune": flags.WithSettings(finetune, _Finetune, placement.FINETUNING_PRESETS),
+    }
+    return flags.dispatch(TASK, commands, arguments)

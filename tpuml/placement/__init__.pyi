@@ -1,0 +1,15 @@
+from .finetuning import finetune as finetune
+from .formats import read as read
+from .formats import read_placement as read_placement
+from .formats import write as write
+from .generating import generate as generate
+from .plotting import plot as plot
+from .plotting import plot_masks as plot_masks
+from .preparing import prepare as prepare
+from .scoring import score as score
+from .settings import FINETUNING_PRESETS as FINETUNING_PRESETS
+from .settings import PRESETS as PRESETS
+from .solving import solve as solve
+from .training import train as train
+from .types import Design as Design
+from .types import Placement as Placement

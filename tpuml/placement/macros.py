@@ -1,0 +1,143 @@
+"""The macro problem alone, as the policy, the annealer and the legaliser see it."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from tpuml.core.errors import InputError
+from tpuml.placement.types import Design, Nets, Placement
+
+EMPTY_BOX = (np.inf, np.inf, -np.inf, -np.inf)
+
+
+class Macros(NamedTuple):
+    """Rectangles on a canvas whose corner is the origin. Halos are part of the sizes, the canvas and the obstacles."""
+
+    size: np.ndarray
+    canvas: np.ndarray
+    obstacles: np.ndarray
+    """Rows of left, bottom, right and top."""
+    first: np.ndarray
+    """Net `i` has the pins `first[i]` up to `first[i + 1]`."""
+    macro: np.ndarray
+    offset: np.ndarray
+    """Of each pin, from its macro's centre."""
+    weight: np.ndarray
+    box: np.ndarray
+    """Around each net's fixed pins; `EMPTY_BOX` if it has none."""
+    number: np.ndarray
+    """The number in each macro's name, by which the paper's order breaks ties."""
+
+    @property
+    def net(self) -> np.ndarray:
+        """Each pin's net."""
+        return np.repeat(np.arange(len(self.weight)), np.diff(self.first))
+
+
+class Layout(NamedTuple):
+    corner: np.ndarray
+    mirror: np.ndarray
+    """Per macro and axis, 1 or -1."""
+
+    @classmethod
+    def upright(cls, corner: np.ndarray) -> "Layout":
+        return cls(corner, np.ones_like(corner))
+
+
+def extract(design: Design) -> Macros:
+    """The design's macros, and the nets that count between them. Equal nets are merged into one heavier net."""
+    given, halo = Placement.given(design), np.array(design.halo, float)
+    origin, canvas = _origin(design), design.core[2:] - design.core[:2] + halo
+    anchors = design.fixed & ~np.isnan(design.position[:, 0]) & (design.count_fixed or not design.macros_only)
+    nets = design.nets.select((design.macro | anchors)[design.nets.node])
+    free, at, local = design.macro[nets.node], given.pin_positions(nets) - origin, np.cumsum(design.macro) - 1
+    box = np.tile(EMPTY_BOX, (len(nets.weight), 1))
+    np.minimum.at(box[:, :2], nets.of_pin[~free], at[~free])
+    np.maximum.at(box[:, 2:], nets.of_pin[~free], at[~free])
+    movable = nets._replace(node=local[nets.node]).select(free, least=0)
+    low = design.position[design.blocks] - design.core[:2]
+    obstacles = np.hstack([low, low + given.size[design.blocks] + halo]).clip(0, np.tile(canvas, 2))
+    digits = ("".join(filter(str.isdecimal, design.names[node]))[:9] for node in np.flatnonzero(design.macro))
+    macros = Macros(
+        design.size[design.macro] + halo,
+        canvas,
+        obstacles[np.all(obstacles[:, 2:] > obstacles[:, :2], axis=1)],
+        *_merged(movable, box),
+        np.array([int(number or 0) for number in digits], np.int64),
+    )
+    _check_room(design, macros)
+    return macros
+
+
+def _origin(design: Design) -> np.ndarray:
+    return design.core[:2] - np.array(design.halo) / 2
+
+
+def _merged(nets: Nets, box: np.ndarray) -> tuple[np.ndarray, ...]:
+    pins = list(zip(nets.node.tolist(), *nets.offset.T.tolist(), strict=True))
+    weights: dict[tuple, float] = {}
+    for first, stop, weight, corners in zip(nets.first[:-1], nets.first[1:], nets.weight, box.tolist(), strict=True):
+        # Sorted by macro alone, so that each macro's pins keep the order of the file.
+        own = tuple(sorted(pins[first:stop], key=lambda pin: pin[0]))
+        if own and (own[0][0] != own[-1][0] or np.isfinite(corners[0])):
+            weights[own, *corners] = weights.get((own, *corners), 0) + weight
+    table = np.array([pin for key in weights for pin in key[0]]).reshape(-1, 3)
+    return (
+        np.cumsum([0, *(len(key[0]) for key in weights)]),
+        table[:, 0].astype(np.int64),
+        table[:, 1:].copy(),
+        np.array(list(weights.values()), float),
+        np.array([key[1:] for key in weights]).reshape(-1, 4),
+    )
+
+
+def _check_room(design: Design, macros: Macros) -> None:
+    remedy = "give a larger --outline" + (" or a smaller --halo" if any(design.halo) else "")
+    width, height = design.core[2:] - design.core[:2]
+    for node in np.flatnonzero(design.macro)[np.any(macros.size > macros.canvas, axis=1)]:
+        size = " x ".join(f"{side:g}" for side in design.size[node])
+        raise InputError(f"the macro {design.names[node]!r} is {size}, and the core {width:g} x {height:g}; {remedy}")
+    if (share := macros.size.prod(axis=1).sum() / macros.canvas.prod()) > 1 + 1e-12:
+        raise InputError(f"the macros need {share:.1%} of the core's area; {remedy}")
+
+
+def wirelength(macros: Macros, layout: Layout) -> float:
+    if not len(macros.weight):
+        return 0.0
+    pins = (layout.corner + macros.size / 2)[macros.macro] + layout.mirror[macros.macro] * macros.offset
+    low = np.minimum(np.minimum.reduceat(pins, macros.first[:-1]), macros.box[:, :2])
+    high = np.maximum(np.maximum.reduceat(pins, macros.first[:-1]), macros.box[:, 2:])
+    return float((high - low).sum(axis=1) @ macros.weight)
+
+
+def to_placement(design: Design, layout: Layout) -> Placement:
+    """The design with its macros moved, and everything else as given."""
+    position, orientation = design.position.copy(), design.orientation.copy()
+    position[design.macro] = layout.corner + design.core[:2]
+    orientation[design.macro] = (layout.mirror < 0) @ np.array([1, 2])
+    return replace(Placement.given(design), position=position, orientation=orientation)
+
+
+def as_design(macros: Macros) -> Design:
+    """The macros and obstacles as a design of their own, to draw or to measure. Fixed pins are left out."""
+    low, high = np.hsplit(macros.obstacles, 2)
+    fixed = np.arange(len(macros.size) + len(low)) >= len(macros.size)
+    return Design(
+        name="macros",
+        names=[f"m{node}" for node in range(len(fixed))],
+        size=np.concatenate([macros.size, high - low]),
+        position=np.concatenate([np.zeros_like(macros.size), low]),
+        orientation=np.zeros(len(fixed), np.int8),
+        fixed=fixed,
+        blocks=fixed,
+        macro=~fixed,
+        nets=Nets(macros.first, macros.macro, macros.offset, macros.weight),
+        core=np.concatenate([[0, 0], macros.canvas]),
+    )
+
+
+def to_layout(placement: Placement) -> Layout:
+    design = placement.design
+    mirror = np.where(placement.orientation[design.macro, None] & [1, 2], -1.0, 1.0)
+    return Layout(placement.position[design.macro] - design.core[:2], mirror)

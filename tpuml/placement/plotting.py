@@ -1,0 +1,85 @@
+"""Pictures of layouts, and of what the policy sees."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+
+from tpuml.core import figures, files
+from tpuml.core.errors import InputError
+from tpuml.placement import scoring
+from tpuml.placement.types import Placement
+
+_MOST_WIRES = 4000
+
+
+def plot(placement: Placement, path: files.PathLike | None = None, *, before: Placement | None = None) -> Figure:
+    """A layout, with the nets between its macros; and beside it the layout `before`, if given."""
+    panels = [("before", before), ("after", placement)] if before else [(placement.design.name, placement)]
+    with figures.drawing(path, 6 * len(panels), 6.2) as figure:
+        for axes, (title, shown) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
+            verdict = scoring.score(shown)
+            kind, length = ("macro", verdict.macro_hpwl) if shown.design.macros_only else ("full", verdict.full_hpwl)
+            name = f"{shown.design.name}, {title}" if before else title
+            _draw(axes, shown)
+            axes.set_title(f"{name}: {kind} HPWL {length:.5g}{'' if verdict.legal else ' (illegal)'}")
+    return figure
+
+
+def thumbnail(placement: Placement) -> np.ndarray:
+    """A small RGB picture of a layout."""
+    with figures.drawing(None, 3, 3) as figure:
+        _draw(figure.add_subplot(xticks=[], yticks=[]), placement)
+        return figures.pixels(figure)
+
+
+def plot_masks(placement: Placement, step: int, path: files.PathLike | None = None) -> Figure:
+    """The view, wire and position masks at one step of replaying a placement's macros on the grid."""
+    import jax  # a plain layout is drawn without JAX
+
+    from tpuml.placement import features, macros, rollout
+    from tpuml.placement.settings import Network
+
+    posed = features.pose(macros.extract(placement.design), Network())
+    if not 0 <= step < len(posed.order):
+        raise InputError(f"there is no step {step}; choose one from 0 to {len(posed.order) - 1}")
+    corners = macros.to_layout(placement).corner[posed.order[: step + 1]] / posed.pitch
+    seen = jax.jit(rollout.last_observation)(features.with_steps(posed.episode, step + 1), corners)
+    panels = {
+        "view": (seen.view, "Blues"),
+        "wire: added length, in cells": (seen.wire, "viridis"),
+        "position: forbidden cells": (seen.forbidden, "Reds"),
+    }
+    with figures.drawing(path, 12, 4.2) as figure:
+        for axes, (title, (mask, colours)) in zip(figure.subplots(1, 3), panels.items(), strict=True):
+            image = axes.imshow(np.asarray(mask, float).T, origin="lower", cmap=colours)
+            axes.set_title(title)
+            if mask is seen.wire:
+                figure.colorbar(image, ax=axes, shrink=0.8)
+        figure.suptitle(f"{placement.design.name}: step {step} of {len(posed.order)}")
+    return figure
+
+
+def _draw(axes: Axes, placement: Placement) -> None:
+    design, low, size = placement.design, placement.position, placement.size
+    placed, core = ~np.isnan(low[:, 0]), design.core
+    axes.add_patch(Rectangle((core[0], core[1]), *(core[2:] - core[:2]), fill=False, linewidth=0.8))
+    layers = (
+        (design.movable & ~design.macro, "#9fb8a0", 0),
+        (design.blocks, "#b5b5b5", 0.3),
+        (design.macro, "#8fb4dd", 0.4),
+    )
+    for nodes, colour, outline in layers:
+        boxes = low[nodes & placed, None] + size[nodes & placed, None] * np.array([[0, 0], [1, 0], [1, 1], [0, 1]])
+        axes.add_collection(
+            PolyCollection(boxes, facecolors=colour, edgecolors="#24425f", linewidths=outline, rasterized=not outline)
+        )
+    axes.plot(*low[design.fixed & ~design.blocks & placed].T, "s", color="#555555", markersize=1.2)
+    nets = design.nets.select((design.macro & placed)[design.nets.node])
+    pins = placement.pin_positions(nets)
+    wires = np.stack([pins, pins[nets.first[nets.of_pin]]], axis=1)[:: 1 + len(pins) // _MOST_WIRES]
+    axes.add_collection(LineCollection(list(wires), colors="#c4472d", linewidths=0.3, alpha=0.3))
+    axes.set_aspect("equal")
+    axes.margins(0.01)
+    axes.autoscale_view()

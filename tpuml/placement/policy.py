@@ -1,0 +1,115 @@
+"""Rollouts of the learned and the greedy policy, as legal layouts; and how likely the learned one finds an episode."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from tpuml.core.compilation import Compiled, reuse_freed_memory
+from tpuml.placement import autoencoder, environment, features, rollout, transformer
+from tpuml.placement.environment import Observation
+from tpuml.placement.features import Episode, Posed, Steps
+from tpuml.placement.macros import Layout, Macros
+from tpuml.placement.model import DecisionTransformer
+from tpuml.placement.search.legaliser import legalise
+from tpuml.placement.settings import Network
+
+BATCH = 8
+_BATCH_CELLS = 2**17
+
+
+class Learned(NamedTuple):
+    weights: Any
+    token: Array
+
+
+class Imitation(NamedTuple):
+    """Sums over the real steps of an episode."""
+
+    cross_entropy: Array
+    entropy: Array
+    hits: Array
+    steps: Array
+
+
+def init(network: Network, episode: Episode, key: Array) -> Any:
+    episode = jax.tree.map(jnp.asarray, episode)
+    step = jax.tree.map(lambda field: field[0], episode.steps)
+    seen = environment.observe(episode, environment.reset(episode), step)
+    return DecisionTransformer(network).init(key, jnp.zeros(autoencoder.CHANNELS), seen, step, method="touch")["params"]
+
+
+def circuit_token(token_weights: Any, network: Network, macros: Macros, order: np.ndarray) -> np.ndarray:
+    graph = features.circuit_graph(macros, order[: network.context])
+    return np.asarray(autoencoder.token(token_weights, graph, network.context))
+
+
+def imitate(
+    network: Network, policy: Learned, episode: Episode, corners: Array, temperature: float, key: Array
+) -> Imitation:
+    """Replay a demonstration on the device, and score its cells under the policy. A NaN corner is not scored."""
+    known = episode.steps.real & ~jnp.isnan(corners[:, 0])
+    cells, _, seen, _ = rollout.replay(episode, jnp.nan_to_num(corners))
+    module = DecisionTransformer(network)
+    logits = module.apply(
+        {"params": policy.weights}, policy.token, seen, episode.steps, cells, True, rngs={"dropout": key}
+    )
+    logits = logits.reshape(len(cells), -1) / temperature  # type: ignore[union-attr]
+    target, log_odds = cells[:, 0] * len(episode.blocked) + cells[:, 1], jax.nn.log_softmax(logits)
+    chosen = jnp.sum(log_odds, axis=1, where=jnp.arange(logits.shape[1]) == target[:, None])
+    entropy = -jnp.sum(jnp.exp(log_odds) * log_odds, axis=1)
+    return Imitation(*(jnp.sum(x, where=known) for x in (-chosen, entropy, chosen >= log_odds.max(axis=1), known)))
+
+
+def _learned(network: Network, policy: Learned, episode: Episode, key: Array, noise: Array) -> rollout.Trajectory:
+    apply, grid = partial(DecisionTransformer(network).apply, {"params": policy.weights}), len(episode.blocked)
+
+    def draw(memory: tuple[Any, Any], seen: Observation, step: Steps, index: Array) -> tuple[Any, Array]:
+        logits, cache = apply(*memory, seen, step, index, method="step")
+        likeliest = environment.choose_cell(seen, logits)
+        # A column, then a cell in it: the same draw as over all cells, from far fewer random numbers.
+        odds = jnp.exp((logits - logits[*likeliest]) / network.temperature)
+        gumbel = jax.random.gumbel(jax.random.fold_in(key, index), (2, grid))
+        x = jnp.argmax(jnp.log(odds.sum(axis=1)) + gumbel[0])
+        cell = jnp.where(noise > 0, jnp.stack([x, jnp.argmax(jnp.log(odds[x]) + gumbel[1])]), likeliest)
+        return (cache, apply(cell, grid, method="action")), cell
+
+    cache = transformer.empty_cache(network, 2 * min(network.context, len(episode.steps.real)))
+    return rollout.run(episode, draw, (cache, apply(policy.token, method="circuit")))
+
+
+def _roll_out(network: Network, policy: Learned | None, episode: Episode, seed: Array, samples: Array) -> Array:
+    """The cells of the rollouts with these numbers. Rollout 0 is the likeliest."""
+
+    def one(sample: Array) -> Array:
+        key = jax.random.fold_in(jax.random.key(seed), sample)
+        return (
+            rollout.greedy(episode, key, sample) if policy is None else _learned(network, policy, episode, key, sample)
+        ).cells
+
+    return jax.vmap(one)(samples)
+
+
+roll_out = Compiled(_roll_out, static=1)
+
+
+def rollouts(network: Network, policy: Learned | None, posed: Posed, seed: int, samples: range) -> Iterator[np.ndarray]:
+    """Each sample's cells, from the greedy rule if there is no learned policy. They are computed a batch at a time."""
+    reuse_freed_memory()
+    batch = 1 if len(samples) == 1 else int(np.clip(_BATCH_CELLS // posed.episode.blocked.size, 1, BATCH))
+    for first in samples[::batch]:
+        numbers = np.arange(first, first + batch, dtype=np.int32)
+        yield from np.asarray(roll_out(network, policy, posed.episode, np.uint32(seed), numbers))[
+            : samples.stop - first
+        ]
+
+
+def layout(macros: Macros, posed: Posed, cells: np.ndarray) -> Layout:
+    """A rollout's cells as lengths. Macros that found no legal cell are repaired off the grid."""
+    corner = np.empty_like(macros.size)
+    corner[posed.order] = cells[: len(corner)] * posed.pitch
+    return Layout.upright(legalise(macros.size, macros.canvas, macros.obstacles, corner))

@@ -1,0 +1,1 @@
+"""Sequential work on the host: annealing and legalisation."""

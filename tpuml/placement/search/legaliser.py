@@ -1,0 +1,142 @@
+"""The one macro legaliser: overlapping rectangles to separate ones, moved as little as it can manage.
+
+It only adds and subtracts the lengths that it is given, so whole numbers in give whole numbers out.
+"""
+
+import numpy as np
+
+from tpuml.core.errors import InputError
+from tpuml.core.kernels import kernel
+
+_ROUNDING = 1e-13
+_SLIGHT = 0.5
+"""Rectangles are pushed apart, keeping their order, if they overlap by less than this share of the shorter side."""
+_PACKING_TRIES = 2000
+_PACKING_WORK = 2e5
+
+
+def legalise(size: np.ndarray, canvas: np.ndarray, obstacles: np.ndarray, corner: np.ndarray) -> np.ndarray:
+    """Legal corners near these. Legal ones come back unchanged."""
+    slack = _ROUNDING * float(canvas.max())
+    wanted = np.clip(corner, 0, canvas - size)
+    pushed, largest_first = (
+        _push_apart(size, canvas, obstacles, wanted, slack),
+        np.argsort(-size.prod(axis=1), kind="stable"),
+    )
+    # Drawing everything towards one corner gathers the free space, which a full canvas needs.
+    for pull in (1, 0.7, 0.3, 0):
+        legal = _settle(size, canvas, obstacles, _pulled(pushed, pull), largest_first, slack)
+        if not np.isnan(legal).any():
+            return legal
+    random = np.random.default_rng(0)
+    for _ in range(min(_PACKING_TRIES, 3 + int(_PACKING_WORK / len(size) ** 1.5))):
+        bulk = np.log(size + slack) @ random.dirichlet([0.5, 0.5]) + random.normal(0, random.random() ** 3, len(size))
+        legal = _settle(size, canvas, obstacles, np.zeros_like(size), np.argsort(-bulk), slack)
+        if not np.isnan(legal).any():
+            return legal
+    share = size.prod(axis=1).sum() / canvas.prod()
+    raise InputError(
+        f"found no way to fit the macros, which fill {share:.0%} of the core, among each other and {len(obstacles)} fixed "
+        "blocks; give a larger --outline or a smaller --halo"
+    )
+
+
+def _pulled(corner: np.ndarray, pull: float) -> np.ndarray:
+    return corner * pull if np.any(corner % 1) else np.floor(corner * pull)
+
+
+@kernel
+def _push_apart(
+    size: np.ndarray, canvas: np.ndarray, obstacles: np.ndarray, corner: np.ndarray, slack: float
+) -> np.ndarray:
+    """Separate each pair along the axis on which it is nearer to being separate, as far as the canvas allows."""
+    count = len(size)
+    low = np.concatenate((corner, obstacles[:, :2]))
+    extent = np.concatenate((size, obstacles[:, 2:] - obstacles[:, :2]))
+    centre, result = low + extent / 2, low.copy()
+    for axis in range(2):
+        order = np.argsort(centre[:, axis], kind="mergesort")
+        along, across = centre[order, axis], centre[order, 1 - axis]
+        length, breadth, start = extent[order, axis], extent[order, 1 - axis], low[order, axis]
+        latest = canvas[axis] - length
+        for sweep in range(2):  # back for the latest starts, then forth for the starts
+            for i in range(len(order)) if sweep else range(len(order) - 1, -1, -1):
+                if order[i] >= count:
+                    latest[i] = start[i]
+                    continue
+                for j in range(i) if sweep else range(i + 1, len(order)):
+                    gap = abs(along[i] - along[j]) - (length[i] + length[j]) / 2
+                    other_gap = abs(across[i] - across[j]) - (breadth[i] + breadth[j]) / 2
+                    if gap < other_gap or gap < -_SLIGHT * min(length[i], length[j]):
+                        continue
+                    if not sweep:
+                        latest[i] = min(latest[i], latest[j] - length[i])
+                    elif start[j] + length[j] > start[i] + slack:
+                        start[i] = start[j] + length[j]
+                if sweep and start[i] > latest[i] + slack:
+                    start[i] = max(0.0, latest[i])
+        result[order, axis] = start
+    return result[:count]
+
+
+@kernel
+def _settle(
+    size: np.ndarray, canvas: np.ndarray, obstacles: np.ndarray, wanted: np.ndarray, order: np.ndarray, slack: float
+) -> np.ndarray:
+    """Give each rectangle in turn the free spot nearest to where it is wanted. NaN if one finds none."""
+    taken, count = np.empty((len(obstacles) + len(size), 4)), len(obstacles)
+    taken[:count] = obstacles
+    corner = np.full(size.shape, np.nan)
+    for macro in order:
+        (width, height), (x, y) = size[macro], wanted[macro]
+        reach = max(width, height, canvas.max() / 1000) / 2
+        while True:
+            distance, free_x, free_y = _nearest_spot(taken[:count], width, height, x, y, reach, canvas, slack)
+            if distance <= reach or reach > canvas.sum():
+                break
+            reach = min(2 * reach, distance + slack)
+        if distance == np.inf:
+            break
+        corner[macro, 0], corner[macro, 1] = free_x, free_y
+        taken[count, 0], taken[count, 1], taken[count, 2], taken[count, 3] = (
+            free_x,
+            free_y,
+            free_x + width,
+            free_y + height,
+        )
+        count += 1
+    return corner
+
+
+@kernel
+def _nearest_spot(
+    taken: np.ndarray, width: float, height: float, x: float, y: float, reach: float, canvas: np.ndarray, slack: float
+) -> tuple[float, float, float]:
+    """Distance and corner of the nearest free spot. It is only certain to be free if the distance is within reach."""
+    found, count = np.empty(len(taken), np.int64), 0
+    for other in range(len(taken)):
+        left, bottom, right, top = taken[other, 0], taken[other, 1], taken[other, 2], taken[other, 3]
+        if left < x + width + reach and right > x - reach and bottom < y + height + reach and top > y - reach:
+            found[count] = other
+            count += 1
+    near = taken[found[:count]]
+    near = near[np.argsort(near[:, 0])]
+    levels = np.concatenate((np.full(1, y), near[:, 3], near[:, 1] - height))
+    best = (np.inf, 0.0, 0.0)
+    for level in levels[np.argsort(np.abs(levels - y))]:
+        if abs(level - y) >= best[0]:
+            break
+        if level < -slack or level + height > canvas[1] + slack:
+            continue
+        gap_start = 0.0
+        for other in range(count + 1):
+            if other < count and (near[other, 1] >= level + height - slack or near[other, 3] <= level + slack):
+                continue
+            last_start = (near[other, 0] if other < count else canvas[0]) - width
+            if last_start >= gap_start - slack:
+                spot = max(gap_start, min(x, last_start))
+                if abs(spot - x) + abs(level - y) < best[0]:
+                    best = (abs(spot - x) + abs(level - y), spot, level)
+            if other < count:
+                gap_start = max(gap_start, near[other, 2])
+    return best

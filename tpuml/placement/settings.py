@@ -1,0 +1,127 @@
+"""Settings and presets of the placer."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from tpuml.core.settings import Count, Fraction, NonNegative, Positive, Training
+
+TASK = "place"
+Policy = Literal["learned", "greedy"]
+Expert = Literal["anneal", "greedy"]
+EPISODES = 4
+"""Of the expert, per design."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Problem:
+    """What is to be placed, and where."""
+
+    macros_only: bool = False
+    """Move only macros, and count only their pins."""
+    nodes: Path | None = None
+    """Like --macros-only, for the nodes named in this file, one a line."""
+    count_fixed: bool = False
+    """Also count the pins of fixed nodes in the macro wirelength."""
+    free_macros: bool = False
+    """Make the fixed macros inside the core movable."""
+    halo: tuple[NonNegative, NonNegative] = (0, 0)
+    """The least gap around a macro, in x and in y."""
+    outline: tuple[Positive, Positive] | None = None
+    """Width and height of the area to place in."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Network:
+    """The decision transformer and the grid that it acts on."""
+
+    kind: Literal["gated", "paper"] = "gated"
+    """`gated` weighs masks, and works on any grid. `paper` has the published layers, order of macros and rounding."""
+    grid: Count = 84
+    """Cells along each side. A gated network takes a finer grid for many macros."""
+    context: Count = 256
+    """Macros in a training episode, and in the window that the transformer sees."""
+    layers: Count = 2
+    """Transformer blocks."""
+    heads: Count = 2
+    """Attention heads."""
+    width: Count = 48
+    """Channels per token."""
+    dropout: Fraction = 0.0
+    """Dropout in training."""
+    circuit_token: bool = True
+    """Whether the first token comes from the circuit's autoencoder. If not, it is constant."""
+    temperature: Positive = 0.2
+    """Of rollouts other than the likeliest."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Token:
+    """The autoencoder that gives the circuit token."""
+
+    variational: bool = True
+    """VGAE, not GAE."""
+    steps: Count = 800
+    """Updates; never more than the policy's."""
+    circuits: Count = 4
+    """Circuits joined in each step."""
+    learning_rate: Positive = 0.01
+    """Adam's rate."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(Training):
+    """How the circuit token and the policy are trained."""
+
+    part: Literal["both", "token", "policy"] = "both"
+    """Train the token and then the policy, or only one of them."""
+    episodes: Count = 1
+    """Episodes per step."""
+    network: Network = Network()
+    token: Token = Token()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finetuning(Training):
+    """How a policy is tuned to one design."""
+
+    rollouts: Count = 300
+    """Rollouts in all, kept or not."""
+    buffer: Count = 16
+    """The best episodes so far that are kept. As many rollouts come before the first update."""
+    round: Count = 16
+    """Rollouts between rounds of updates."""
+    updates: Count = 2
+    """Updates in a round, all on one batch."""
+    episodes: Count = 2
+    """Episodes in that batch."""
+    sharpness: NonNegative = 100.0
+    """An episode is drawn with odds exp(sharpness * score), its score being minus its wirelength over the best's."""
+    entropy_floor: NonNegative = 0.5
+    """Mean entropy, in nats, below which the policy is penalised."""
+    entropy_weight: NonNegative = 0.5
+    """Weight of that penalty."""
+
+
+PRESETS = {
+    "default": Settings(steps=3000, learning_rate=2e-3, weight_decay=0.01, validate_every=250, checkpoint_every=250),
+    "paper": Settings(
+        steps=850,  # six epochs of 500 episodes on each of nine circuits
+        learning_rate=6e-4,
+        warmup=0.002,
+        final_rate=0.1,
+        weight_decay=0.1,
+        beta2=0.95,
+        validate_every=50,
+        checkpoint_every=50,
+        episodes=32,
+        network=Network(kind="paper", layers=6, heads=8, width=128, dropout=0.1, temperature=1),
+        token=Token(circuits=12),
+    ),
+}
+
+_UNTIL_DONE = {"steps": 10**6, "warmup": 0, "final_rate": 1, "clip": 0.25, "validate_every": 20, "checkpoint_every": 20}
+FINETUNING_PRESETS = {
+    "default": Finetuning(**_UNTIL_DONE, learning_rate=3e-4),  # type: ignore[arg-type]
+    "paper": Finetuning(**_UNTIL_DONE, learning_rate=1e-4, buffer=64, round=8, updates=10, episodes=32),  # type: ignore[arg-type]
+}

@@ -1,0 +1,24 @@
+"""Opening a trained placer."""
+
+from functools import cache
+from pathlib import Path
+
+from tpuml.core import files, model_file, settings
+from tpuml.core.errors import InputError
+from tpuml.core.model_file import Model
+from tpuml.placement.settings import TASK, Network
+
+SHIPPED = Path(__file__).parent / "weights" / "placer.safetensors"
+
+
+def load(source: Model | files.PathLike | None) -> tuple[Model, Network]:
+    """A model, by default the shipped one, and its network's settings."""
+    model = _shipped() if source is None else model_file.load(source, TASK)
+    if "policy" not in model.weights:
+        raise InputError(f"{source}: holds only a circuit token; train the policy too")
+    return model, settings.parse(Network, model.settings["network"])
+
+
+@cache
+def _shipped() -> Model:
+    return model_file.load(SHIPPED, TASK)

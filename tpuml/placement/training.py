@@ -1,0 +1,144 @@
+"""Pretraining: the circuit token, then behaviour cloning of the episodes in the shards."""
+
+from dataclasses import asdict, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tpuml.core import files, graphs, model_file, run
+from tpuml.core.errors import InputError
+from tpuml.core.model_file import Model
+from tpuml.core.objective import Batch, Evaluation, Metrics, Objective, Plan, Tree
+from tpuml.core.settings import override
+from tpuml.core.shards import Item, Shards
+from tpuml.core.trainer import Trainer
+from tpuml.placement import features, macros, plotting, policy, scoring
+from tpuml.placement.features import Posed
+from tpuml.placement.macros import Layout, Macros
+from tpuml.placement.settings import PRESETS, TASK, Settings
+from tpuml.placement.token_training import TokenObjective, TokenSettings
+
+TOKEN_RUN = "token"
+
+
+class _Circuit(NamedTuple):
+    macros: Macros
+    posed: Posed
+    token: np.ndarray
+
+
+def train(
+    shards: files.PathLike,
+    out: files.PathLike,
+    settings: Settings = PRESETS["default"],
+    *,
+    init_from: files.PathLike | None = None,
+    progress: bool = False,
+) -> Model:
+    """Train the circuit token in `out/token` and then the policy in `out`, or continue the runs there."""
+    data, settings, folder = Shards(shards, TASK), override(settings, {}), Path(out)
+    if settings.network.width % settings.network.heads:
+        raise InputError("the network's width is not a multiple of its heads; change one of them")
+    objective = PolicyObjective(data, replace(settings, part="policy"))
+    run.check_folder(folder, objective, (TOKEN_RUN,))
+    # A policy that has started keeps the token that it started with.
+    if settings.part != "policy" and not (folder / run.SETTINGS).exists():
+        trainer = Trainer(TokenObjective(data, TokenSettings.within(settings)))
+        trainer.fit(folder / TOKEN_RUN, start_from=init_from, progress=progress)
+    source = folder / TOKEN_RUN if (folder / TOKEN_RUN).exists() else init_from
+    if source is None:
+        raise InputError(f"{folder}: has no circuit token yet; train with --part token first, or use --init-from")
+    token = model_file.load(source, TASK)
+    if settings.part == "token":
+        return token
+    objective.token_weights = token.weights["token"]
+    return Trainer(objective).fit(folder, start_from=init_from, parts=(TOKEN_RUN,), progress=progress)[0]
+
+
+def cloning_loss(sums: policy.Imitation, weight: jax.Array) -> tuple[jax.Array, Metrics]:
+    """Cross-entropy, entropy and accuracy per step, over a batch of episodes."""
+    cross_entropy, entropy, hits, steps = (jnp.sum(part * weight) for part in sums)
+    steps = jnp.maximum(steps, 1)
+    return cross_entropy / steps, {"entropy": entropy / steps, "accuracy": hits / steps}
+
+
+def judge(netlist: Macros, layout: Layout) -> tuple[dict[str, float], dict[str, np.ndarray]]:
+    """A layout's wirelengths and its picture, for the logs."""
+    placement = macros.to_placement(macros.as_design(netlist), layout)
+    lengths = {"hpwl": macros.wirelength(netlist, layout), "spanning_tree": scoring.spanning_tree_length(placement)}
+    return lengths, {"layout": plotting.thumbnail(placement)}
+
+
+class PolicyObjective(Objective):
+    task = TASK
+    settings: Settings
+    token_weights: Tree
+
+    def __init__(self, shards: Shards, settings: Settings) -> None:
+        self.shards, self.settings, self.data = shards, settings, shards.manifest["sha256"]
+        self._items = shards.train + shards.valid
+        self._first_episode = np.cumsum([0, *(item.records - 1 for item in shards.train)])
+        self._circuit = lru_cache(512)(self._read)
+        # Slots and nets cost little beside the masks, so one size serves all circuits.
+        self._widest = {name: max(item.sizes[name] for item in self._items) for name in ("slots", "nets")}
+
+    def _read(self, index: int) -> _Circuit:
+        netlist, network = Macros(**self.shards.read(self._items[index])), self.settings.network
+        posed = features.pose(netlist, network, grid=network.grid, **self._widest)
+        return _Circuit(netlist, posed, policy.circuit_token(self.token_weights, network, netlist, posed.order))
+
+    def init(self, key: jax.Array) -> Tree:
+        network, netlist = self.settings.network, Macros(**self.shards.read(self._items[0]))
+        return policy.init(network, features.pose(netlist, network, grid=network.grid).episode, key)
+
+    def plan(self, step: int) -> Plan:
+        batch, total = self.settings.episodes, int(self._first_episode[-1])
+        episodes = np.array([self.shuffled(total, (step - 1) * batch + slot) for slot in range(batch)])
+        circuits = np.searchsorted(self._first_episode, episodes, side="right") - 1
+        longest = max(self._items[circuit].sizes["macros"] for circuit in circuits)
+        steps = min(self.settings.network.context, graphs.bucket(longest, 64, 1))
+        return Plan(
+            step,
+            (steps,),
+            list(zip(circuits.tolist(), (episodes - self._first_episode[circuits]).tolist(), strict=True)),
+        )
+
+    def load(self, plan: Plan) -> Batch:
+        (steps,), slots = plan.bucket, []
+        for index, episode in plan.records:
+            item: Item = self._items[index]
+            _, posed, token = self._circuit(index)
+            corners = (self.shards.read(item, 1 + episode)["corner"][posed.order] / posed.pitch).astype(np.float32)
+            slots.append((token, features.with_steps(posed.episode, steps), graphs.pad_rows(corners[:steps], steps)))
+        return Batch(graphs.stack(slots))
+
+    def loss(self, weights: Tree, batch: Batch, key: jax.Array) -> tuple[jax.Array, Metrics]:
+        def of_episode(
+            token: jax.Array, episode: features.Episode, corners: jax.Array, key: jax.Array
+        ) -> policy.Imitation:
+            return policy.imitate(self.settings.network, policy.Learned(weights, token), episode, corners, 1.0, key)
+
+        return cloning_loss(jax.vmap(of_episode)(*batch.slots, jax.random.split(key, len(batch.weight))), batch.weight)
+
+    def evaluate(self, weights: Tree, state: Tree) -> Evaluation:
+        """The likeliest rollout's wirelength, as a geometric mean. Without validation data, one circuit is only shown."""
+        weights, judged = jax.device_get(weights), []
+        for index in range(len(self.shards.train), len(self._items)) or [0]:
+            netlist, posed, token = self._circuit(index)
+            cells = next(policy.rollouts(self.settings.network, policy.Learned(weights, token), posed, 0, range(1)))
+            judged.append((netlist, policy.layout(netlist, posed, cells)))
+        lengths, pictures = judge(*judged[0])
+        if not self.shards.valid:
+            return Evaluation(None, lengths, pictures)
+        cost = float(np.exp(np.mean(np.log([macros.wirelength(*entry) + 1e-300 for entry in judged]))))
+        return Evaluation(cost, {**lengths, "valid_hpwl": cost}, pictures)
+
+    def export(self, weights: Tree) -> Model:
+        return Model(TASK, asdict(self.settings), {"policy": weights, "token": self.token_weights})
+
+    def adopt(self, model: Model) -> Tree:
+        return model.weights.get("policy", {})

@@ -1,0 +1,60 @@
+"""A causal transformer without position embeddings, which also runs a few tokens at a time from a key-value cache."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from tpuml.placement.settings import Network
+
+Cache = list[tuple[Array, Array]]
+"""Each block's keys and values: (heads, tokens, channels)."""
+INIT = nn.initializers.normal(0.02)
+
+
+class Block(nn.Module):
+    network: Network
+
+    @nn.compact
+    def __call__(
+        self,
+        x: Float[Array, "tokens width"],
+        visible: Bool[Array, "tokens keys"],
+        cached: tuple[Array, Array] | None,
+        slot: Array | None,
+        train: bool,
+    ) -> tuple[Float[Array, "tokens width"], tuple[Array, Array]]:
+        width, heads = self.network.width, self.network.heads
+        dropout = nn.Dropout(self.network.dropout, deterministic=not train)
+        projected = nn.Dense(3 * width, kernel_init=INIT)(nn.LayerNorm(1e-5)(x))
+        query, key, value = projected.reshape(len(x), 3, heads, -1).transpose(1, 2, 0, 3)
+        if cached is not None:
+            key, value = (
+                jax.lax.dynamic_update_slice_in_dim(old, new, slot, 1)
+                for old, new in zip(cached, (key, value), strict=True)
+            )
+        scores = jnp.einsum("hqc,hkc->hqk", query * (width // heads) ** -0.5, key)
+        attended = jnp.einsum("hqk,hkc->hqc", dropout(nn.softmax(jnp.where(visible, scores, -1e9))), value)
+        x = x + dropout(nn.Dense(width, kernel_init=INIT)(attended.transpose(1, 0, 2).reshape(len(x), width)))
+        hidden = nn.gelu(nn.Dense(4 * width, kernel_init=INIT)(nn.LayerNorm(1e-5)(x)), approximate=False)
+        return x + dropout(nn.Dense(width, kernel_init=INIT)(hidden)), (key, value)
+
+
+class Transformer(nn.Module):
+    network: Network
+
+    @nn.compact
+    def __call__(
+        self, x: Array, visible: Array, cache: Cache | None = None, slot: Array | None = None, train: bool = False
+    ) -> tuple[Array, Cache]:
+        """With a cache, the tokens' keys and values are written from `slot` on, and `visible` spans the whole cache."""
+        x, new_cache = nn.Dropout(self.network.dropout, deterministic=not train)(x), []
+        for layer in range(self.network.layers):
+            x, cached = Block(self.network)(x, visible, cache[layer] if cache else None, slot, train)
+            new_cache.append(cached)
+        return nn.LayerNorm(1e-5)(x), new_cache
+
+
+def empty_cache(network: Network, tokens: int) -> Cache:
+    blank = jnp.zeros((network.heads, tokens, network.width // network.heads))
+    return [(blank, blank)] * network.layers

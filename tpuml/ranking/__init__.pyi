@@ -1,0 +1,12 @@
+from .formats import read as read
+from .formats import read_rankings as read_rankings
+from .formats import write as write
+from .generating import generate as generate
+from .plotting import plot as plot
+from .predicting import predict as predict
+from .preparing import prepare as prepare
+from .scoring import score as score
+from .settings import PRESETS as PRESETS
+from .training import train as train
+from .types import Graph as Graph
+from .types import Ranking as Ranking

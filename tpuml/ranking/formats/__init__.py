@@ -1,0 +1,20 @@
+"""TpuGraphs' `.npz` files, and Kaggle's CSV of rankings."""
+
+from collections.abc import Sequence
+
+from tpuml.core import files
+from tpuml.ranking.formats import submission, tpugraphs
+from tpuml.ranking.formats.submission import read_rankings
+from tpuml.ranking.formats.tpugraphs import read
+from tpuml.ranking.types import Graph, Ranking
+
+__all__ = ["SUFFIXES", "read", "read_rankings", "write"]
+SUFFIXES = (".npz",)
+
+
+def write(content: Graph | Ranking | Sequence[Ranking], path: files.PathLike) -> None:
+    """Write rankings as CSV, or a graph as `.npz`."""
+    if isinstance(content, Graph):
+        tpugraphs.write(content, path)
+    else:
+        files.write_text(path, submission.dump([content] if isinstance(content, Ranking) else content))

@@ -1,0 +1,48 @@
+"""Kaggle's CSV: `ID,TopConfigs`, with config indices joined by semicolons, fastest first."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from tpuml.core import files, tables
+from tpuml.core.errors import InputError, located
+from tpuml.ranking.types import Graph, Ranking
+
+_HEADER = ("ID", "TopConfigs")
+
+
+def dump(rankings: Sequence[Ranking]) -> str:
+    return rows_to_csv([row(ranking) for ranking in rankings])
+
+
+def row(ranking: Ranking) -> tuple[str, str]:
+    return ranking.id, ";".join(map(str, ranking.order.tolist()))
+
+
+def rows_to_csv(rows: Sequence[tuple[str, str]]) -> str:
+    for name, count in Counter(name for name, _ in rows).items():
+        if count > 1:
+            raise InputError(f"{count} graphs have the id {name!r}; name each once")
+    return tables.to_csv([_HEADER, *rows])
+
+
+def read_rankings(graphs: Iterable[Graph], path: files.PathLike) -> Iterator[Ranking]:
+    """Each graph's row of anyone's CSV."""
+    with located(path):
+        header, rows = tables.from_csv(files.read_text(path), [title.lower() for title in _HEADER])
+    name_at, order_at = ([title.lower() for title in header].index(title.lower()) for title in _HEADER)
+    for graph in graphs:
+        found = [(line, cells) for line, cells in rows if f":{cells[name_at]}".endswith(f":{graph.name}")]
+        if graph.collection:  # a row of another collection ranks other configs
+            ours = (graph.name, f"{graph.collection}:{graph.name}")
+            found = [(line, cells) for line, cells in found if cells[name_at] in ours]
+        if len(found) != 1:
+            wanted = f"{graph.collection or '...'}:{graph.name}"
+            raise InputError(f"{path}: has {len(found)} rows for {wanted}; it needs one (see --collection)")
+        line, cells = found[0]
+        words = re.findall(r"[^;,\s]+", cells[order_at])
+        if not all(word.isdecimal() and len(word) < 18 for word in words):
+            raise InputError(f"{path}: line {line} should list config indices joined by semicolons")
+        yield Ranking(graph, np.array(list(map(int, words)), np.int64))

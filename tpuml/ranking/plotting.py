@@ -1,0 +1,40 @@
+"""Predicted order against measured runtime."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from tpuml.core import figures, files
+from tpuml.ranking.scoring import score
+from tpuml.ranking.types import Ranking
+
+MOST_PANELS = 9
+
+
+def plot(rankings: Ranking | Sequence[Ranking], path: files.PathLike | None = None) -> Figure:
+    """A panel for each of the first few graphs. An unlabelled graph shows its predicted scores instead."""
+    shown = [rankings] if isinstance(rankings, Ranking) else rankings[:MOST_PANELS]
+    columns = min(3, len(shown))
+    rows = -(-len(shown) // columns)
+    with figures.drawing(path, 5 * columns, 4.6 * rows) as figure:
+        for panel, ranking in enumerate(shown, 1):
+            _draw(figure.add_subplot(rows, columns, panel), ranking)
+    return figure
+
+
+def _draw(axes: Axes, ranking: Ranking) -> None:
+    graph = ranking.graph
+    order = ranking.order[ranking.order < len(graph.configs.choice)]
+    axes.set_xlabel("predicted place (0 is fastest)")
+    if graph.runtime is None:
+        axes.plot([] if ranking.scores is None else ranking.scores[order])
+        axes.set(ylabel="predicted score", title=f"{graph.name[:50]}\nno measured runtimes")
+        return
+    measured = np.searchsorted(np.sort(graph.runtime), graph.runtime[order])
+    axes.plot([0, len(order)], [0, len(order)], color="#999999", linewidth=0.8)
+    axes.plot(measured, ".", markersize=3, alpha=min(0.7, 25 / np.sqrt(len(order) + 1)), rasterized=True)
+    verdict = score(ranking)
+    title = f"{graph.name[:50]}\nKendall's tau {verdict.kendall_tau:.3f}; first pick takes {verdict.slowdown:.3f} of the best time"
+    axes.set(ylabel="measured place", title=title)

@@ -1,0 +1,54 @@
+"""Gantt charts."""
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.collections import PolyCollection
+from matplotlib.figure import Figure
+
+from tpuml.core import figures, files
+from tpuml.scheduling import lanes
+from tpuml.scheduling.instance import components
+from tpuml.scheduling.types import Schedule
+
+_MOST_NAMED = 60
+_MOST_OUTLINED = 3000
+
+
+def plot(schedule: Schedule, path: files.PathLike | None = None) -> Figure:
+    """A band for each resource, a lane for each task that runs at once, and a colour for each job."""
+    problem, makespan = schedule.problem, schedule.makespan
+    job = components(*problem.edges.T, len(problem.ids))
+    shade = colormaps["tab20"]((job if job.any() else np.arange(len(job))) % 20)
+    bands = list(lanes.by_resource(schedule))
+    heights = np.array([np.sqrt(lane.max() + 1) for _, _, lane in bands])
+    tops = np.cumsum(heights) - heights
+    with figures.drawing(path, 10, float(np.clip(1.4 + 0.28 * heights.sum(), 2.5, 9))) as figure:
+        axes = figure.subplots()
+        boxes, members = [np.zeros((0, 4, 2))], [np.zeros(0, int)]
+        for (_, tasks, lane), top, height in zip(bands, tops, heights, strict=True):
+            pitch = (height - 0.15) / (lane.max() + 1)
+            start, end, upper = schedule.start[tasks], schedule.end[tasks], top + lane * pitch
+            boxes.append(
+                np.array([[start, upper], [end, upper], [end, upper + pitch], [start, upper + pitch]]).transpose(
+                    2, 0, 1
+                )
+            )
+            members.append(tasks)
+        corners, tasks = np.concatenate(boxes), np.concatenate(members)
+        few = len(tasks) <= _MOST_OUTLINED
+        bars = PolyCollection(
+            corners, facecolors=shade[tasks], edgecolors="white", linewidths=0.3 * few, rasterized=not few
+        )
+        axes.add_collection(bars)
+        if len(tasks) <= _MOST_NAMED:
+            for task, centre in zip(tasks, corners.mean(axis=1), strict=True):
+                if problem.duration[task] > 0.007 * makespan * len(problem.ids[task]):
+                    axes.text(*centre, problem.ids[task], ha="center", va="center", fontsize=7)
+        every = -(-len(bands) // _MOST_NAMED) or 1
+        axes.set_yticks((tops + (heights - 0.15) / 2)[::every], [name[:30] for name, _, _ in bands][::every])
+        title = f"{problem.name}: makespan {makespan:.10g}"
+        if schedule.lower_bound is not None:
+            axes.axvline(schedule.lower_bound, color="black", linestyle="--", linewidth=0.8)
+            title += " (optimal)" if schedule.optimal else f", lower bound {schedule.lower_bound:.10g} (dashed)"
+        axes.set(xlim=(0, 1.01 * makespan or 1), ylim=(heights.sum() or 1, -0.15), xlabel="time", title=title)
+    return figure
