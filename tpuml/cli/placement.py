@@ -1,17 +1,17 @@
 """`tpuml place`."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from tpuml import placement
 from tpuml.cli import flags, output
 from tpuml.cli.flags import Display, Inline, Positional
-from tpuml.core import files, settings
+from tpuml.core import files
 from tpuml.core.clock import Stopwatch, start_up
 from tpuml.core.errors import InputError
-from tpuml.placement.settings import EPISODES, TASK, Expert, Policy, Problem
+from tpuml.placement.settings import EPISODES, TASK, Expert, Problem, Solving
 
 
 def generate(out: Path, family: str = "mixed", size: int | None = None, count: int = 1, seed: int = 0) -> None:
@@ -58,34 +58,36 @@ def prepare(
 def solve(
     design: Positional[Path],
     problem: Inline[Problem],
-    search: Inline[settings.Search],
+    solving: Inline[Solving],
     display: Inline[Display],
     out: Path | None = None,
     model: Path | None = None,
-    policy: Policy = "learned",
-    keep_start: bool = False,
 ) -> None:
     """Place a design legally, with short wires.
 
     Args:
-        design: An .aux, .nodes, .blocks or .hardblocks file.
-        out: The placement file to write, in the design's format.
+        design: An .aux, .nodes, .blocks, .hardblocks, .def or .pb.txt file.
+        out: The placement file to write, in the design's format; or a .tcl file of the macros, for OpenROAD.
         model: A run or a model file. By default, the shipped weights.
-        policy: The learned policy, or the greedy wire-mask rule.
-        keep_start: Refine the placement in the design's files, in place of starting afresh.
     """
+    from tpuml.placement import formats
+
     display.check()
     watch, read = _read(design, problem)
     files.refuse_overwriting([out, display.plot], read.sources)
+    if out:
+        formats.writer(read, out)
     with start_up():
         solver = placement.solve
-    result = solver(read, model=model, policy=policy, keep_start=keep_start, **asdict(search), watch=watch)
+    result = solver(read, model=model, watch=watch, **asdict(solving))
     if out:
         placement.write(result, out)
     _report(design, result, watch, display.json, policy=result.policy, samples=result.samples)
     if display.plot:
         given = placement.Placement.given(read)
-        placement.plot(result, display.plot, before=given if keep_start or placement.score(given).legal else None)
+        placement.plot(
+            result, display.plot, before=given if solving.keep_start or placement.score(given).legal else None
+        )
     if result.interrupted:
         raise KeyboardInterrupt
 
@@ -100,13 +102,17 @@ def score(
     """Check anyone's placement. Exits with 1 if it is illegal.
 
     Args:
-        design: An .aux, .nodes, .blocks or .hardblocks file.
+        design: An .aux, .nodes, .blocks, .hardblocks, .def or .pb.txt file.
         placement_file: The placement. By default, the one in the design's files.
         masks: With --plot, draw the three masks that the policy would see at this step.
     """
+    from tpuml.placement.formats.circuit_training import default_plc
+
     display.check()
     if masks is not None and not display.plot:
         raise InputError("--masks chooses what --plot draws; add --plot FILE")
+    if files.suffix(design) == ".pb.txt" and not problem.plc:  # a .plc carries its canvas
+        problem = replace(problem, plc=default_plc(files.existing(design), placement_file))
     watch, read = _read(design, problem)
     result = placement.read_placement(read, placement_file) if placement_file else placement.Placement.given(read)
     legal = _report(design, result, watch, display.json)
@@ -120,7 +126,7 @@ def score(
 @dataclass(frozen=True, kw_only=True)
 class _Finetune(flags.Configured):
     design: Positional[Path]
-    """An .aux, .nodes, .blocks or .hardblocks file."""
+    """An .aux, .nodes, .blocks, .hardblocks, .def or .pb.txt file."""
     problem: Inline[Problem]
     model: Path | None = None
     """A run or a model file to start from. By default, the shipped weights."""
@@ -150,7 +156,7 @@ def _report(path: Path, result: "placement.Placement", watch: Stopwatch, as_json
     # Where cells were left as they lay, the full wirelength says nothing to a reader.
     full = verdict.full_hpwl if as_json or not result.design.macros_only else None
     figures = {"macro_hpwl": verdict.macro_hpwl, "full_hpwl": full, "legal": verdict.legal, "faults": verdict.faults}
-    output.report(path, {**figures, **more}, watch, as_json)
+    output.report(path, {**figures, "congestion": verdict.congestion, **verdict.proxy_costs, **more}, watch, as_json)
     return verdict.legal
 
 

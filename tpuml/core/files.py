@@ -27,7 +27,8 @@ def existing(path: PathLike) -> Path:
 
 def suffix(path: Path) -> str:
     """The suffix that tells the format: lower case, and before any `.gz`."""
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+    name = path.name.lower().removesuffix(".gz")
+    return ".pb.txt" if name.endswith(".pb.txt") else Path(name).suffix
 
 
 def stem(path: Path) -> str:

@@ -1,10 +1,13 @@
 """Numba kernels on the host: their compilation, random numbers and threads."""
 
 import os
-from collections.abc import Callable, Iterable
+import signal
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numba
 import numpy as np
@@ -75,30 +78,55 @@ def on_all_cores(function: Callable[[Any], T], jobs: Iterable[Any]) -> list[T]:
 
 
 class Supervisor:
-    """Runs searches on all cores, and tells them how much of the time limit has gone.
+    """Runs searches on all cores, and tells them when to stop: at the time limit, or at the first Ctrl-C inside `with`.
 
-    Kernels poll `used[0]` and return their best once it reaches 1. Ctrl-C sets it too, and is noted in `interrupted`.
+    Kernels poll `used[0]`, and return their best once it reaches 1. A second Ctrl-C interrupts as usual.
     """
 
-    def __init__(self, watch: Stopwatch) -> None:
-        self.watch = watch
-        self.used = np.array([watch.used])
+    def __init__(self, watch: Stopwatch | None, limit: float | None) -> None:
+        self.watch = watch or Stopwatch()
+        self.watch.limit = limit
+        self.used = np.zeros(1)
         self.interrupted = False
+
+    def __enter__(self) -> Self:
+        is_main = threading.current_thread() is threading.main_thread()
+        self._listening = is_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+        if self._listening:
+            signal.signal(signal.SIGINT, self._interrupt)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+        if self._listening:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    def _interrupt(self, *_: object) -> None:
+        if self.interrupted:
+            raise KeyboardInterrupt
+        self.interrupted = True
+        self.stop()
 
     @property
     def stopped(self) -> bool:
-        return bool(self.used[0] >= 1)
+        return bool(self.used[0] >= 1 or self.watch.used >= 1)
 
     def stop(self) -> None:
         self.used[0] = np.inf
 
+    @contextmanager
+    def share(self, share: float) -> Iterator[None]:
+        """Inside, only this share of the remaining time is available."""
+        limit = self.watch.limit
+        self.watch.limit = limit and min(limit, self.watch.seconds + share * (limit - self.watch.seconds))
+        try:
+            yield
+        finally:
+            self.watch.limit, self.used[0] = limit, np.inf if self.interrupted else 0
+
     def run(self, function: Callable[[Any], T], jobs: Iterable[Any]) -> list[T]:
         futures = [_pool().submit(function, job) for job in jobs]
-        while True:
-            try:
-                np.maximum(self.used, self.watch.used, out=self.used)
-                if not wait(futures, timeout=0.005).not_done:
-                    return [future.result() for future in futures]
-            except KeyboardInterrupt:
-                self.interrupted = True
+        while wait(futures, timeout=0.005).not_done:
+            if self.stopped:
                 self.stop()
+        return [future.result() for future in futures]

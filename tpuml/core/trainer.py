@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import grain
 import jax
@@ -22,19 +22,32 @@ from tpuml.core.run import Run, open_run
 from tpuml.core.settings import Training
 
 
+class Moment(NamedTuple):
+    """What differs from step to step, besides the batch."""
+
+    seed: Any
+    step: Any
+    rate: Any
+
+
+def learning_rate(settings: Training, step: int) -> float:
+    """A linear warm-up, then a cosine decay. It is computed on the host, so that a longer run compiles nothing new."""
+    warmup = int(settings.warmup * settings.steps)
+    if step <= warmup:
+        return settings.learning_rate * step / warmup
+    cosine = (1 + math.cos(math.pi * (step - warmup - 1) / (settings.steps - warmup))) / 2
+    return settings.learning_rate * (settings.final_rate + (1 - settings.final_rate) * cosine)
+
+
 def make_optimiser(settings: Training) -> optax.GradientTransformation:
-    """Clipped AdamW with a linear warm-up and a cosine decay."""
-    peak, warmup = settings.learning_rate, min(int(settings.warmup * settings.steps), settings.steps - 1)
-    rate = optax.warmup_cosine_decay_schedule(
-        peak / (warmup + 1), peak, warmup, settings.steps, peak * settings.final_rate
-    )
+    """Clipped AdamW at a rate of 1."""
 
     def decayed(weights: Tree) -> Tree:
         return jax.tree.map_with_path(lambda path, _: settings.decay_all or path[-1].key == "kernel", weights)
 
     return optax.chain(
         optax.clip_by_global_norm(settings.clip) if settings.clip else optax.identity(),
-        optax.adamw(rate, b2=settings.beta2, weight_decay=settings.weight_decay, mask=decayed),
+        optax.adamw(1.0, b2=settings.beta2, weight_decay=settings.weight_decay, mask=decayed),
     )
 
 
@@ -51,12 +64,15 @@ class Trainer:
         self._init = Compiled(lambda seed: objective.init(jax.random.key(seed)))
         self._init_optimiser = Compiled(self.optimiser.init, out_shardings=self.parallel.whole)
 
-    def _update(self, weights: Tree, moments: Tree, batch: Batch, step: jax.Array) -> tuple[Tree, Tree, Metrics]:
-        key = jax.random.fold_in(jax.random.key(self.settings.seed), step)
+    def _update(self, weights: Tree, moments: Tree, batch: Batch, at: Moment) -> tuple[Tree, Tree, Metrics]:
+        key = jax.random.fold_in(jax.random.key(at.seed), at.step)
         (loss, metrics), gradient = jax.value_and_grad(self.objective.loss, has_aux=True)(weights, batch, key)
         changes, moments = self.optimiser.update(gradient, moments, weights)
         metrics = {"loss": loss, "gradient_norm": optax.tree.norm(gradient), **metrics}
-        return optax.apply_updates(weights, changes), moments, metrics
+        return optax.apply_updates(weights, optax.tree.scale(at.rate, changes)), moments, metrics
+
+    def moment(self, step: int) -> Moment:
+        return Moment(np.uint32(self.settings.seed), np.int32(step), np.float32(learning_rate(self.settings, step)))
 
     def initial_state(self, start_from: Model | files.PathLike | None = None) -> dict[str, Tree]:
         """Everything that a checkpoint holds, before the first step."""
@@ -101,7 +117,7 @@ class Trainer:
             ):
                 batch, state["own"], collected = objective.collect(state["weights"], state["own"], loaded, step)
                 state["weights"], state["moments"], metrics = self.update(
-                    state["weights"], state["moments"], self.parallel.distribute(batch), np.int32(step)
+                    state["weights"], state["moments"], self.parallel.distribute(batch), self.moment(step)
                 )
                 _log(unlogged, run)  # the step before, so that the host does not wait for this one
                 last = step == settings.steps or objective.done(state["own"])

@@ -28,6 +28,7 @@ class Macros(NamedTuple):
     """Around each net's fixed pins; `EMPTY_BOX` if it has none."""
     number: np.ndarray
     """The number in each macro's name, by which the paper's order breaks ties."""
+    may_mirror: np.ndarray
 
     @property
     def net(self) -> np.ndarray:
@@ -49,8 +50,7 @@ def extract(design: Design) -> Macros:
     """The design's macros, and the nets that count between them. Equal nets are merged into one heavier net."""
     given, halo = Placement.given(design), np.array(design.halo, float)
     origin, canvas = _origin(design), design.core[2:] - design.core[:2] + halo
-    anchors = design.fixed & ~np.isnan(design.position[:, 0]) & (design.count_fixed or not design.macros_only)
-    nets = design.nets.select((design.macro | anchors)[design.nets.node])
+    nets = design.nets.select((design.macro | design.anchors)[design.nets.node])
     free, at, local = design.macro[nets.node], given.pin_positions(nets) - origin, np.cumsum(design.macro) - 1
     box = np.tile(EMPTY_BOX, (len(nets.weight), 1))
     np.minimum.at(box[:, :2], nets.of_pin[~free], at[~free])
@@ -65,6 +65,7 @@ def extract(design: Design) -> Macros:
         obstacles[np.all(obstacles[:, 2:] > obstacles[:, :2], axis=1)],
         *_merged(movable, box),
         np.array([int(number or 0) for number in digits], np.int64),
+        design.may_mirror[design.macro],
     )
     _check_room(design, macros)
     return macros
@@ -117,6 +118,35 @@ def to_placement(design: Design, layout: Layout) -> Placement:
     position[design.macro] = layout.corner + design.core[:2]
     orientation[design.macro] = (layout.mirror < 0) @ np.array([1, 2])
     return replace(Placement.given(design), position=position, orientation=orientation)
+
+
+def best_mirrored(placement: Placement) -> Placement:
+    """Each macro mirrored along any axis on which that shortens its nets, as far as its symmetry and tracks allow."""
+    design, orientation = placement.design, placement.orientation.copy()
+    nets = design.nets.select(~np.isnan(placement.position[design.nets.node, 0]))
+    pins, net = placement.pin_positions(nets), nets.of_pin
+    by_node = np.argsort(nets.node, kind="stable")
+    first = np.searchsorted(nets.node[by_node], np.arange(len(orientation) + 1))
+    allowed = design.may_mirror & (
+        np.isclose(design.tracks.phase, design.tracks.mirrored_phase) if design.tracks else True
+    )
+    for node in np.flatnonzero(design.macro & (np.bincount(nets.node, nets.offset.any(axis=1), len(orientation)) > 0)):
+        own = by_node[first[node] : first[node + 1]]
+        touched = np.unique(net[own])
+        degree = nets.first[touched + 1] - nets.first[touched]
+        starts = np.cumsum(degree) - degree
+        rows = np.arange(degree.sum()) + np.repeat(nets.first[touched] - starts, degree)
+        mirrored = np.where(
+            nets.node[rows, None] == node, 2 * placement.position[node] + design.size[node] - pins[rows], pins[rows]
+        )
+        before, after = (
+            nets.weight[touched] @ (np.maximum.reduceat(x, starts) - np.minimum.reduceat(x, starts))
+            for x in (pins[rows], mirrored)
+        )
+        better = (after < before) & allowed[node]
+        pins[rows] = np.where(better, mirrored, pins[rows])
+        orientation[node] ^= better @ np.array([1, 2])
+    return replace(placement, orientation=orientation)
 
 
 def as_design(macros: Macros) -> Design:

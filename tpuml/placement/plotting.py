@@ -8,22 +8,29 @@ from matplotlib.patches import Rectangle
 
 from tpuml.core import figures, files
 from tpuml.core.errors import InputError
-from tpuml.placement import scoring
+from tpuml.placement import congestion, scoring
 from tpuml.placement.types import Placement
 
 _MOST_WIRES = 4000
 
 
 def plot(placement: Placement, path: files.PathLike | None = None, *, before: Placement | None = None) -> Figure:
-    """A layout, with the nets between its macros; and beside it the layout `before`, if given."""
-    panels = [("before", before), ("after", placement)] if before else [(placement.design.name, placement)]
-    with figures.drawing(path, 6 * len(panels), 6.2) as figure:
-        for axes, (title, shown) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
+    """The layout `before`, if given; then this layout, with the nets between its macros; then its congestion."""
+    design = placement.design
+    layouts = (
+        {f"{design.name}, before": before, f"{design.name}, after": placement} if before else {design.name: placement}
+    )
+    with figures.drawing(path, 5.4 * len(layouts) + 6, 5.4) as figure:
+        *panels, last = figure.subplots(1, len(layouts) + 1)
+        for axes, (title, shown) in zip(panels, layouts.items(), strict=True):
             verdict = scoring.score(shown)
-            kind, length = ("macro", verdict.macro_hpwl) if shown.design.macros_only else ("full", verdict.full_hpwl)
-            name = f"{shown.design.name}, {title}" if before else title
+            kind, length = ("macro", verdict.macro_hpwl) if design.macros_only else ("full", verdict.full_hpwl)
             _draw(axes, shown)
-            axes.set_title(f"{name}: {kind} HPWL {length:.5g}{'' if verdict.legal else ' (illegal)'}")
+            axes.set_title(f"{title}: {kind} HPWL {length:.5g}{'' if verdict.legal else ' (illegal)'}")
+        estimate = congestion.rudy(placement)
+        image = last.imshow(estimate.T, origin="lower", extent=design.core[[0, 2, 1, 3]], cmap="magma")
+        figure.colorbar(image, ax=last, shrink=0.85, label="wire per unit of area")
+        last.set_title(f"congestion (RUDY): peak {congestion.peak(estimate):.3g}")
     return figure
 
 

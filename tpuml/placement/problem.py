@@ -33,6 +33,7 @@ def pose(design: Design, options: Problem) -> Design:
         macros_only=options.macros_only or options.nodes is not None,
         count_fixed=options.count_fixed,
         halo=options.halo,
+        density=options.density,
         sources=sources,
     )
 
@@ -66,7 +67,7 @@ def _with_core(design: Design, outline: tuple[float, float] | None) -> Design:
     cells, rows = design.size[~design.fixed & ~design.macro], None
     if design.rows:
         rows = Rows.filling(core, design.rows.height.min(), design.rows.site.min())
-    elif len(cells):
+    elif len(cells) and not design.soft:
         whole = np.all(cells[:, 0] % 1 == 0)
         rows = Rows.filling(
             core, cells[:, 1].max(), np.gcd.reduce(cells[:, 0].astype(int)) if whole else cells[:, 0].min()

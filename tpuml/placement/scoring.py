@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tpuml.core.clock import start_up
 from tpuml.core.errors import listed
+from tpuml.placement import congestion
 from tpuml.placement.types import Design, Placement, Rows
 
 TOLERANCE = 1e-10
@@ -16,6 +18,7 @@ class Score:
     macro_hpwl: float
     full_hpwl: float
     """Over every pin that has a position."""
+    placement: Placement
     faults: list[str]
     """What makes the placement illegal, one kind of fault an entry."""
 
@@ -23,26 +26,43 @@ class Score:
     def legal(self) -> bool:
         return not self.faults
 
+    @property
+    def congestion(self) -> float:
+        """The peak of the RUDY estimate."""
+        return congestion.peak(congestion.rudy(self.placement))
+
+    @property
+    def proxy_costs(self) -> dict[str, float]:
+        """Circuit Training's three costs and their weighted sum; empty for other formats."""
+        if self.placement.design.routing is None:
+            return {}
+        with start_up():
+            from tpuml.placement import proxy  # needs Numba, which other formats are scored without
+
+        return proxy.costs(self.placement, self.full_hpwl)._asdict()
+
 
 def score(placement: Placement) -> Score:
     design, low = placement.design, placement.position
     high, placed = low + placement.size, ~np.isnan(low[:, 0])
-    slack, checked = TOLERANCE * max(design.core[2:] - design.core[:2]), design.movable & placed
+    slack, solid = TOLERANCE * max(design.core[2:] - design.core[:2]), (design.macro | design.standard_cells) & placed
     moved = np.any(abs(low - design.position) > slack, axis=1) | (placement.orientation != design.orientation)
+    inset = np.where(solid[:, None], 0, placement.size / 2)  # of a soft node, only the centre must be inside
+    outside = np.any((low + inset < design.core[:2] - slack) | (high - inset > design.core[2:] + slack), axis=1)
     found = {
         "not placed": design.movable & ~placed,
-        "outside the core": checked
-        & np.any((low < design.core[:2] - slack) | (high > design.core[2:] + slack), axis=1),
+        "outside the core": design.movable & outside,
         "fixed, but moved": design.fixed & moved & ~np.isnan(design.position[:, 0]),
-        "overlapping": _overlapping(low + slack, high, checked, design.blocks & placed),
+        "overlapping": _overlapping(low + slack, high, solid, design.blocks & placed),
     }
     if any(design.halo) and not found["overlapping"].any():
-        margin = design.macro[:, None] * np.array(design.halo)
-        found["within a macro's halo"] = _overlapping(low + slack, high, checked, design.blocks & placed, margin)
+        found["within a macro's halo"] = _overlapping(low + slack, high, solid, design.blocks & placed, design.margin)
     if design.rows:
-        found["off the rows' sites"] = _off_rows(design.rows, low, high, checked & ~design.macro, slack)
+        found["off the rows' sites"] = _off_rows(design.rows, low, high, solid & ~design.macro, slack)
+    if design.symmetry is not None:
+        found["in an orientation that its row or symmetry forbids"] = solid & _misoriented(placement, design.symmetry)
     faults = [_fault(design, fault, nodes) for fault, nodes in found.items() if nodes.any()]
-    return Score(hpwl(placement, _macro_pins(design)), hpwl(placement), [*placement.faults, *faults])
+    return Score(hpwl(placement, _macro_pins(design)), hpwl(placement), placement, [*placement.faults, *faults])
 
 
 def hpwl(placement: Placement, counted: np.ndarray | None = None) -> float:
@@ -116,6 +136,19 @@ def _overlapping(
         hit[a[meet]] = hit[b[meet]] = True
         entry = entry[~meet]
     return hit
+
+
+def _misoriented(placement: Placement, symmetry: np.ndarray) -> np.ndarray:
+    """A macro may differ from N, and a cell from its row, only as its symmetry allows. A cell's rails must match."""
+    design, rows, change = placement.design, placement.design.rows, placement.orientation.copy()
+    cells = design.standard_cells
+    if rows:
+        runs = np.argsort(rows.y)
+        run = runs[np.searchsorted(rows.y[runs], placement.position[cells, 1] + rows.height.min() / 2) - 1]
+        even = np.round(design.size[cells, 1] / rows.height[run]) % 2 == 0
+        change[cells] = (change[cells] ^ rows.orientation[run]) & np.where(even, 5, 7)
+    allowed = np.where(cells, symmetry[:, 0], np.where(symmetry[:, 2], 7, symmetry[:, :2] @ np.array([1, 2])))
+    return change & ~allowed != 0
 
 
 def _off_rows(rows: Rows, low: np.ndarray, high: np.ndarray, cells: np.ndarray, slack: float) -> np.ndarray:

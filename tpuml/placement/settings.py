@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from tpuml.core.settings import Count, Fraction, NonNegative, Positive, Training
+from tpuml.core.settings import Count, Fraction, NonNegative, Positive, Search, Training
 
 TASK = "place"
 Policy = Literal["learned", "greedy"]
@@ -17,6 +17,10 @@ EPISODES = 4
 class Problem:
     """What is to be placed, and where."""
 
+    lef: tuple[Path, ...] = ()
+    """The LEF files of a DEF design. By default, those beside it."""
+    plc: Path | None = None
+    """The .plc of a Circuit Training netlist. By default, initial.plc or the only one beside it."""
     macros_only: bool = False
     """Move only macros, and count only their pins."""
     nodes: Path | None = None
@@ -29,6 +33,25 @@ class Problem:
     """The least gap around a macro, in x and in y."""
     outline: tuple[Positive, Positive] | None = None
     """Width and height of the area to place in."""
+    density: Fraction = 1.0
+    """The share of the free area that cells should fill at most, anywhere. It is raised if they would not fit."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Solving(Search):
+    """How a design is placed."""
+
+    policy: Policy = "learned"
+    """The learned policy, or the greedy wire-mask rule."""
+    keep_start: bool = False
+    """Refine the placement in the design's files, in place of starting afresh."""
+    objective: Literal["hpwl", "proxy"] = "hpwl"
+    """Wirelength, or Circuit Training's proxy cost."""
+    start: Literal["none", "policy", "anneal"] | None = None
+    """Where the macros begin when there are cells too. By default none, which gives the shortest wires; but policy
+    with --model, --samples, --policy greedy or --no-refine."""
+    max_congestion: Positive | None = None
+    """Keep the peak of the RUDY estimate, which `score` prints as congestion, below this."""
 
 
 @dataclass(frozen=True, kw_only=True)

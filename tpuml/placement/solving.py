@@ -1,87 +1,125 @@
-"""The policy's rollouts, then search."""
+"""From a design to a legal placement: which stages run, and in what order."""
 
-from dataclasses import replace
-from typing import get_args
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tpuml.core import files, kernels, settings
-from tpuml.core.clock import Stopwatch, start_up
+from tpuml.core import settings
+from tpuml.core.clock import Stopwatch
 from tpuml.core.errors import InputError, located
-from tpuml.core.model_file import Model
-from tpuml.placement import features, macros, trained
-from tpuml.placement import policy as policies
+from tpuml.core.kernels import Supervisor
+from tpuml.placement import alignment, congestion, flow, macro_stage, macros, trained
 from tpuml.placement.macros import Layout, Macros
-from tpuml.placement.scoring import score
-from tpuml.placement.search import annealing
-from tpuml.placement.search.legaliser import legalise
-from tpuml.placement.settings import Network, Policy
+from tpuml.placement.scoring import hpwl, score
+from tpuml.placement.search import annealing, detailed, proxy_annealing
+from tpuml.placement.settings import Solving
 from tpuml.placement.types import Design, Placement
 
-_SAMPLED_MACROS = 2500
-"""By default, as many rollouts are drawn as hold about this many macros, up to one batch."""
+_CONGESTION_ROUNDS = 6
+_MACRO_SHARE, _SPREADING_SHARE = 0.25, 0.3
+"""Of a time limit: for annealing macros before cells are placed, and for all that comes before the proxy search."""
 
 
 def solve(
-    design: Design,
-    *,
-    model: Model | files.PathLike | None = None,
-    policy: Policy = "learned",
-    samples: int | None = None,
-    refine: bool = True,
-    time_limit: float | None = None,
-    seed: int = 0,
-    keep_start: bool = False,
-    watch: Stopwatch | None = None,
+    design: Design, *, model: trained.Source = None, watch: Stopwatch | None = None, **options: object
 ) -> Placement:
-    """A legal placement with short wires. The options are those of `tpuml place solve`.
+    """A legal placement with short wires. The options are the fields of `settings.Solving`, such as `time_limit=60`.
 
-    Ctrl-C during the search returns the best so far, marked `interrupted`. The time limit counts from `watch`, if given.
+    Ctrl-C returns the best so far, marked `interrupted`. The time limit counts from `watch`, if given.
     """
-    search = settings.parse(
-        settings.Search, {"samples": samples, "refine": refine, "time_limit": time_limit, "seed": seed}
-    )
-    if policy not in get_args(Policy):
-        raise InputError(f"there is no policy {policy!r}; choose from {', '.join(get_args(Policy))}")
-    watch = watch or Stopwatch()
-    watch.limit = search.time_limit
-    supervisor = kernels.Supervisor(watch)
-    with start_up():
-        weights, network = trained.load(model) if policy == "learned" else (None, Network())
-    with located(design.sources[0] if design.sources else design.name):
-        if np.any(design.movable & ~design.macro):
-            raise InputError("has standard cells, and tpuml places only macros; add --macros-only")
-        if not design.macro.any():
-            raise InputError("has no macros to place; name some with --nodes or --free-macros")
-        netlist = macros.extract(design)
-        starts = [_given(design, netlist)] if keep_start else _sample(netlist, weights, network, search, watch)
-        layout = annealing.refine(netlist, starts, seed, supervisor) if refine else starts[0]
-    placement = macros.to_placement(design, layout)
+    chosen = settings.override(Solving(), options)
+    with (
+        located(design.sources[0] if design.sources else design.name),
+        Supervisor(watch, chosen.time_limit) as supervisor,
+    ):
+        if not design.movable.any():
+            raise InputError("has no movable macro to place; name some with --nodes or --free-macros")
+        if design.standard_cells.any() and design.rows is None:
+            raise InputError("has standard cells, but no room for a row of them; give a larger --outline")
+        if chosen.objective == "proxy" and design.routing is None:
+            raise InputError("has no proxy cost, which only Circuit Training netlists have; drop --objective")
+        placement = _Solver(design, model, chosen, supervisor).run()
     if faults := score(placement).faults:
         raise RuntimeError(f"tpuml made an illegal placement of {design.name}, which is a bug: {faults}")
-    drawn = 0 if keep_start else len(starts)
-    return replace(placement, policy=policy if drawn else None, samples=drawn, interrupted=supervisor.interrupted)
+    return replace(placement, interrupted=supervisor.interrupted)
 
 
-def _given(design: Design, netlist: Macros) -> Layout:
-    start = macros.to_layout(Placement.given(design))
-    if np.isnan(start.corner).any():
-        raise InputError("does not place every macro, so there is no start to keep; drop --keep-start")
-    return start._replace(corner=legalise(netlist.size, netlist.canvas, netlist.obstacles, start.corner))
+@dataclass
+class _Solver:
+    design: Design
+    model: trained.Source
+    options: Solving
+    supervisor: Supervisor
+    samples: int = 0
 
+    def run(self) -> Placement:
+        options, proxy = self.options, self.options.objective == "proxy" and self.options.refine
+        if proxy:  # the proxy cost wants everything spread evenly
+            self.design, asked = replace(self.design, density=0), self.design
+            with self.supervisor.share(_SPREADING_SHARE):
+                spread = self._within_congestion()
+            placement = proxy_annealing.refine(replace(spread, design=asked), options.seed, self.supervisor)
+        else:
+            placement = self._within_congestion()
+        return replace(placement, policy=options.policy if self.samples else None, samples=self.samples)
 
-def _sample(
-    netlist: Macros, model: Model | None, network: Network, search: settings.Search, watch: Stopwatch
-) -> list[Layout]:
-    """Legal layouts from the model or else the greedy rule, best first. The first drawn is the likeliest."""
-    posed, learned = features.pose(netlist, network), None
-    if model:
-        token = policies.circuit_token(model.weights["token"], network, netlist, posed.order)
-        learned = policies.Learned(model.weights["policy"], token)
-    wanted = search.samples or (policies.BATCH if policies.BATCH * len(netlist.size) <= _SAMPLED_MACROS else 1)
-    layouts = []
-    for cells in policies.rollouts(network, learned, posed, search.seed, range(wanted)):
-        layouts.append(policies.layout(netlist, posed, cells))
-        if watch.used >= 1:
-            break
-    return sorted(layouts, key=lambda layout: macros.wirelength(netlist, layout))
+    def _within_congestion(self) -> Placement:
+        """While the peak is above the limit, nodes in congested bins swell, and the design is placed again."""
+        limit, swelling, least = self.options.max_congestion, None, np.inf
+        if limit is None:
+            return self._place(None)
+        for attempt in range(_CONGESTION_ROUNDS):
+            with self.supervisor.share(1 / (_CONGESTION_ROUNDS - attempt)):
+                placement = self._place(swelling)
+            if (least := min(least, congestion.peak(congestion.rudy(placement)))) <= limit:
+                return placement
+            swelling = congestion.swollen(placement, swelling, limit)
+        raise InputError(f"the least congestion reached is {least:.4g}, not {limit:g}; raise --max-congestion")
+
+    def _place(self, swelling: np.ndarray | None) -> Placement:
+        design, options = self.design, self.options
+        given = Placement.given(design)
+        kept = options.keep_start and swelling is None and score(given).legal
+        if kept and (not options.refine or options.objective == "proxy"):
+            return given
+        if kept and design.standard_cells.any():
+            return detailed.refine(given, options.seed, self.supervisor)
+        netlist = macros.extract(design)
+        if np.any(design.movable & ~design.macro):
+            start = self._start(netlist)
+            placement = flow.place(design, netlist, start, options, self.supervisor, swelling)
+        else:
+            placement = macros.to_placement(
+                design, alignment.aligned(design, netlist, self._macros_alone(netlist, swelling))
+            )
+        counted = design.macro | design.anchors if design.macros_only else None
+        return min(given, placement, key=lambda result: hpwl(result, counted)) if kept else placement
+
+    def _start(self, netlist: Macros) -> Layout | Placement | None:
+        """What the mixed-size flow begins with. Asking for anything of the policy makes it the start."""
+        options = self.options
+        if options.keep_start:
+            macro_stage.given(self.design, netlist)
+            return Placement.given(self.design)
+        asks_for_policy = self.model or options.samples or options.policy != "learned" or not options.refine
+        start = options.start or ("policy" if asks_for_policy else "none")
+        if start == "none" or not len(netlist.size):
+            return None
+        with self.supervisor.share(_MACRO_SHARE):
+            return self._layout(netlist, anneal=start == "anneal")
+
+    def _macros_alone(self, netlist: Macros, swelling: np.ndarray | None) -> Layout:
+        if swelling is None:
+            return self._layout(netlist, self.options.refine)
+        size = np.minimum(netlist.size * np.sqrt(swelling[self.design.macro, None]), netlist.canvas)
+        layout = self._layout(netlist._replace(size=size), self.options.refine)
+        return layout._replace(corner=layout.corner + (size - netlist.size) / 2)
+
+    def _layout(self, netlist: Macros, anneal: bool) -> Layout:
+        options = self.options
+        if options.keep_start:
+            starts = [macro_stage.given(self.design, netlist)]
+        else:
+            starts = macro_stage.sample(netlist, options.policy, self.model, options, self.supervisor)
+            self.samples = len(starts)
+        return annealing.refine(netlist, starts, options.seed, self.supervisor) if anneal else starts[0]

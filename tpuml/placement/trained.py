@@ -9,9 +9,10 @@ from tpuml.core.model_file import Model
 from tpuml.placement.settings import TASK, Network
 
 SHIPPED = Path(__file__).parent / "weights" / "placer.safetensors"
+Source = Model | files.PathLike | None
 
 
-def load(source: Model | files.PathLike | None) -> tuple[Model, Network]:
+def load(source: Source) -> tuple[Model, Network]:
     """A model, by default the shipped one, and its network's settings."""
     model = _shipped() if source is None else model_file.load(source, TASK)
     if "policy" not in model.weights:

@@ -62,6 +62,26 @@ class Nets(NamedTuple):
         )
 
 
+class Tracks(NamedTuple):
+    """Per node and axis, a macro's corner must be a phase plus a whole number of pitches."""
+
+    pitch: Float[np.ndarray, "nodes 2"]
+    phase: Float[np.ndarray, "nodes 2"]
+    mirrored_phase: Float[np.ndarray, "nodes 2"]
+    """For a macro that is mirrored along that axis."""
+
+
+class Routing(NamedTuple):
+    """What Circuit Training's proxy cost needs. Pairs are horizontal, then vertical."""
+
+    grid: tuple[int, int] = (10, 10)
+    supply: tuple[float, float] = (70.33, 74.51)
+    """Routes per unit of length."""
+    macro_use: tuple[float, float] = (51.79, 51.79)
+    """Those of them that a hard macro takes."""
+    smoothing: int = 2
+
+
 @dataclass(frozen=True, eq=False)
 class Design:
     """A netlist, where its files put each node, and which nodes are to be placed."""
@@ -82,6 +102,14 @@ class Design:
     core: Float[np.ndarray, " 4"]
     """Left, bottom, right and top of the area that movable nodes must stay in."""
     rows: Rows | None = None
+    soft: bool = False
+    """Whether the movable nodes other than macros may overlap, as Circuit Training's clusters and cells do."""
+    symmetry: Bool[np.ndarray, "nodes 3"] | None = None
+    """Whether each node may be mirrored in x, mirrored in y and turned. None: mirroring is free, and nothing is checked."""
+    tracks: Tracks | None = None
+    routing: Routing | None = None
+    density: float = 1.0
+    """The share of the free area that cells should fill at most, anywhere."""
     macros_only: bool = False
     """Whether other movable nodes stay where they are, and neither block nor count."""
     count_fixed: bool = False
@@ -96,6 +124,26 @@ class Design:
     @property
     def movable(self) -> Bool[np.ndarray, " nodes"]:
         return self.macro if self.macros_only else ~self.fixed
+
+    @property
+    def standard_cells(self) -> Bool[np.ndarray, " nodes"]:
+        """The nodes to be placed on rows."""
+        return self.movable & ~self.macro & (not self.soft)
+
+    @property
+    def anchors(self) -> Bool[np.ndarray, " nodes"]:
+        """The fixed nodes whose pins pull."""
+        return self.fixed & ~np.isnan(self.position[:, 0]) & (self.count_fixed or not self.macros_only)
+
+    @property
+    def margin(self) -> Float[np.ndarray, "nodes 2"]:
+        """The halo of each macro, and of each fixed block taller than a row."""
+        tall = self.size[:, 1] > (self.rows.height.min() if self.rows else 0)
+        return (self.macro | (self.blocks & tall))[:, None] * np.array(self.halo, float)
+
+    @property
+    def may_mirror(self) -> Bool[np.ndarray, "nodes 2"]:
+        return np.ones(self.size.shape, bool) if self.symmetry is None else self.symmetry[:, :2]
 
 
 @dataclass(frozen=True, eq=False)

@@ -46,17 +46,18 @@ def solve(
     )
     if policy not in get_args(Policy):
         raise InputError(f"there is no policy {policy!r}; choose from {', '.join(get_args(Policy))}")
-    watch = watch or Stopwatch()
-    watch.limit = search.time_limit
-    instance = build(problem)
-    bound, supervisor = bounds.lower_bound(instance), kernels.Supervisor(watch)
-    if policy == "learned" and problem.duration.any():
-        starts, drawn = _sample(problem, instance, model, search, bound, supervisor)
-    else:
-        starts, drawn = [baselines.schedule(instance, "critical-path" if policy == "learned" else policy)], 1
-    if refine and policy == "learned":  # so that the answer is never worse than the classical rule's
-        starts = _best([*starts, baselines.schedule(instance, "critical-path")], instance)
-    start = population.refine(instance, starts, bound, seed, supervisor) if refine and instance.groups else starts[0]
+    with kernels.Supervisor(watch, search.time_limit) as supervisor:
+        instance = build(problem)
+        bound = bounds.lower_bound(instance)
+        if policy == "learned" and problem.duration.any():
+            starts, drawn = _sample(problem, instance, model, search, bound, supervisor)
+        else:
+            starts, drawn = [baselines.schedule(instance, "critical-path" if policy == "learned" else policy)], 1
+        if refine and policy == "learned":  # so that the answer is never worse than the classical rule's
+            starts = _best([*starts, baselines.schedule(instance, "critical-path")], instance)
+        start = (
+            population.refine(instance, starts, bound, seed, supervisor) if refine and instance.groups else starts[0]
+        )
     verdict = score(Schedule(problem, start, bound))
     if not verdict.legal:
         raise RuntimeError(f"tpuml made an illegal schedule for {problem.name}, which is a bug: {verdict.faults}")
@@ -89,18 +90,12 @@ def _sample(
     allowed = _SAMPLING_SHARE if search.refine and not search.samples else 1
     starts: list[np.ndarray] = []
     drawn = 0
-    try:
-        while not starts or (drawn < wanted and supervisor.watch.used < allowed):
-            index = np.arange(drawn, min(wanted, drawn + max(2, _TASKS_AT_ONCE // tasks)))
-            batch = policy.sample(instance, outputs, _TEMPERATURE * (index > 0), (search.seed, drawn))
-            starts, drawn = _best([*starts, *batch.start], instance), drawn + len(index)
-            if not search.samples and bounds.beside(bound, batch.makespan.min()) == batch.makespan.min():
-                break
-    except KeyboardInterrupt:
-        if not starts:
-            raise
-        supervisor.interrupted = True
-        supervisor.stop()
+    while not starts or (drawn < wanted and supervisor.watch.used < allowed and not supervisor.stopped):
+        index = np.arange(drawn, min(wanted, drawn + max(2, _TASKS_AT_ONCE // tasks)))
+        batch = policy.sample(instance, outputs, _TEMPERATURE * (index > 0), (search.seed, drawn))
+        starts, drawn = _best([*starts, *batch.start], instance), drawn + len(index)
+        if not search.samples and bounds.beside(bound, batch.makespan.min()) == batch.makespan.min():
+            break
     return starts, drawn
 
 

@@ -1,7 +1,4 @@
-"""The one macro legaliser: overlapping rectangles to separate ones, moved as little as it can manage.
-
-It only adds and subtracts the lengths that it is given, so whole numbers in give whole numbers out.
-"""
+"""The one macro legaliser: overlapping rectangles to separate ones, moved as little as it can manage."""
 
 import numpy as np
 
@@ -15,8 +12,12 @@ _PACKING_TRIES = 2000
 _PACKING_WORK = 2e5
 
 
-def legalise(size: np.ndarray, canvas: np.ndarray, obstacles: np.ndarray, corner: np.ndarray) -> np.ndarray:
-    """Legal corners near these. Legal ones come back unchanged."""
+def legalise(
+    size: np.ndarray, canvas: np.ndarray, obstacles: np.ndarray, corner: np.ndarray, lattice: np.ndarray | None = None
+) -> np.ndarray:
+    """Legal corners near these. Legal ones come back unchanged. If all lengths are on a lattice, so is the result."""
+    if not len(size):
+        return corner
     slack = _ROUNDING * float(canvas.max())
     wanted = np.clip(corner, 0, canvas - size)
     pushed, largest_first = (
@@ -25,7 +26,8 @@ def legalise(size: np.ndarray, canvas: np.ndarray, obstacles: np.ndarray, corner
     )
     # Drawing everything towards one corner gathers the free space, which a full canvas needs.
     for pull in (1, 0.7, 0.3, 0):
-        legal = _settle(size, canvas, obstacles, _pulled(pushed, pull), largest_first, slack)
+        drawn = pushed * pull if lattice is None else np.floor(pushed * pull / lattice) * lattice
+        legal = _settle(size, canvas, obstacles, drawn, largest_first, slack)
         if not np.isnan(legal).any():
             return legal
     random = np.random.default_rng(0)
@@ -39,10 +41,6 @@ def legalise(size: np.ndarray, canvas: np.ndarray, obstacles: np.ndarray, corner
         f"found no way to fit the macros, which fill {share:.0%} of the core, among each other and {len(obstacles)} fixed "
         "blocks; give a larger --outline or a smaller --halo"
     )
-
-
-def _pulled(corner: np.ndarray, pull: float) -> np.ndarray:
-    return corner * pull if np.any(corner % 1) else np.floor(corner * pull)
 
 
 @kernel

@@ -118,12 +118,13 @@ def sweep(
                 move.centre[0, along] += (axis != along) * board.stride[macro] * (2 * uniform(stream) - 1)
         elif kind < 0.6:
             _abut(macros, board, move, stream)
-        elif kind < 0.94:
-            count = _swap(macros, board, move, stream)
+        elif kind < 0.61:
+            count = _cluster(macros, board, move, flips, stream)
         elif kind < 0.95 or not flips:
-            count = _cluster(board, move, flips, stream) if kind < 0.95 else _swap(macros, board, move, stream)
+            count = _swap(macros, board, move, stream)
         else:
-            move.mirror[0, below(stream, 2)] *= -1
+            axis = below(stream, 2)
+            move.mirror[0, axis] *= -1 if macros.may_mirror[macro, axis] else 1
         accepted = _attempt(macros, board, move, count, -temperature * np.log(1 - uniform(stream)))
         if kind < 0.45:
             board.stride[macro] = min(
@@ -191,7 +192,7 @@ def _swap(macros: Macros, board: Board, move: _Move, stream: np.ndarray) -> int:
 
 
 @leaf_kernel
-def _cluster(board: Board, move: _Move, flips: bool, stream: np.ndarray) -> int:
+def _cluster(macros: Macros, board: Board, move: _Move, flips: bool, stream: np.ndarray) -> int:
     """Shift or mirror the macros around this one together."""
     macro = move.macros[0]
     x, y, margin = board.centre[macro, 0], board.centre[macro, 1], board.half[macro, 0] + board.half[macro, 1]
@@ -215,7 +216,7 @@ def _cluster(board: Board, move: _Move, flips: bool, stream: np.ndarray) -> int:
     mirrored, shift = uniform(stream) < 0.5, 2 * board.stride[macro] * (2 * uniform(stream) - 1)
     for slot in range(count):
         move.centre[slot, axis] = low + high - move.centre[slot, axis] if mirrored else move.centre[slot, axis] + shift
-        move.mirror[slot, axis] *= -1 if mirrored and flips else 1
+        move.mirror[slot, axis] *= -1 if mirrored and flips and macros.may_mirror[move.macros[slot], axis] else 1
     return count
 
 

@@ -1,0 +1,1 @@
+"""Electrostatic global placement, in JAX."""

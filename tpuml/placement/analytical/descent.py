@@ -1,0 +1,116 @@
+"""Preconditioned Nesterov steps, under a density weight that grows until the cells are spread."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from tpuml.core.compilation import Compiled, reuse_freed_memory
+from tpuml.core.kernels import Supervisor
+from tpuml.placement.analytical import forces, system
+from tpuml.placement.analytical.system import System
+from tpuml.placement.types import Design
+
+_BURST = 10
+_HEAPED = 1.2
+_HURRIED_GROWTH = 1.12
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Density weights are per bin, and over the mean weight of the nets on a bin's worth of cells. In that unit, designs
+    of every size spread at the same weights."""
+
+    first_weight: float
+    last_weight: float
+    growth: float
+
+
+class State(NamedTuple):
+    solution: Array
+    reference: Array
+    last_reference: Array
+    last_gradient: Array
+    momentum: Array
+    stride: Array
+    weight: Array
+    overflow: Array
+    wirelength: Array
+
+
+def step(charges: System, free: Array, growth: Array, state: State) -> State:
+    overflow, push = forces.density(charges, state.reference)
+    smoothing = 0.8 * 10 ** (20 / 9 * (jnp.clip(overflow, 0.05, 1) - 0.1))
+    length, pull = forces.wirelength(charges, state.reference, smoothing)
+    weight, first = state.weight * charges.stiffness, state.momentum == 1
+    gradient = free * (pull + weight * push) / (charges.pins / smoothing + weight * charges.charge + 1e-20)[:, None]
+
+    moved, turned = state.reference - state.last_reference, gradient - state.last_gradient
+    stride = jnp.sqrt(jnp.sum(moved**2) / (jnp.sum(turned**2) + 1e-20))
+    stride = jnp.where(first, 0.05, jnp.clip(stride, 0.01, 2 * state.stride))
+    shape = jnp.array(charges.background.shape)
+
+    def inside(position: Array) -> Array:
+        return jnp.where(free > 0, jnp.clip(position, charges.half, shape - charges.half), state.solution)
+
+    solution, momentum = inside(state.reference - stride * gradient), (1 + jnp.sqrt(1 + 4 * state.momentum**2)) / 2
+    reference = inside(solution + (state.momentum - 1) / momentum * (solution - state.solution))
+    return State(solution, reference, state.reference, gradient, momentum, stride, state.weight * growth, overflow, length)
+
+
+def _burst(charges: System, free: Array, growth: Array, state: State) -> State:
+    return jax.lax.fori_loop(0, _BURST, lambda _, state: step(charges, free, growth, state), state)
+
+
+burst = Compiled(_burst)
+
+
+def initial_state(position: np.ndarray, weight: float) -> State:
+    position, one = position.astype(np.float32), np.float32(1)
+    return State(*jax.device_put((position, position, position, position, one, one, one * weight, one, one)))
+
+
+class GlobalPlacer:
+    """The movable nodes of one design, with their fillers. Stages share one compiled step."""
+
+    def __init__(self, design: Design, seed: int, supervisor: Supervisor, swelling: np.ndarray | None = None) -> None:
+        reuse_freed_memory()
+        self._design, self._supervisor = design, supervisor
+        charges, self._frame = system.build(design, swelling)
+        self.charges = jax.device_put(charges)
+        random, shape = np.random.default_rng(seed), np.array(charges.background.shape)
+        self._position = random.random(charges.half.shape) * shape
+        self._position[: len(self._frame.nodes)] = shape * random.normal(0.5, 0.001, (len(self._frame.nodes), 2))
+        self._position[-1] = 0
+
+    @property
+    def corners(self) -> np.ndarray:
+        """Of all the design's nodes."""
+        nodes, origin, pitch = self._frame
+        corners, size = self._design.position.copy(), self._design.size[nodes]
+        corners[nodes] = np.clip(
+            origin + self._position[: len(nodes)] * pitch - size / 2, origin, self._design.core[2:] - size
+        )
+        return corners
+
+    def put(self, corners: np.ndarray, chosen: np.ndarray) -> None:
+        """Move the chosen nodes to their corners."""
+        nodes, origin, pitch = self._frame
+        centres = ((corners + self._design.size / 2 - origin) / pitch)[nodes]
+        self._position[: len(nodes)][chosen[nodes]] = centres[chosen[nodes]]
+
+    def spread(self, stage: Stage, hold_macros: bool) -> None:
+        """Run one stage. Once half of a time limit is gone, or after Ctrl-C, the weight grows fast."""
+        free = np.ones((len(self._position), 1), np.float32)
+        free[: len(self._frame.nodes), 0] = ~(self._design.macro[self._frame.nodes] & hold_macros)
+        free[-1] = 0
+        state = initial_state(self._position, stage.first_weight)
+        while float(state.weight) < stage.last_weight:
+            hurried = self._supervisor.watch.used > 0.5 or self._supervisor.interrupted
+            # Little is decided while everything still lies in a heap.
+            growth = _HURRIED_GROWTH if hurried else stage.growth ** (2 if float(state.overflow) > _HEAPED else 1)
+            state = burst(self.charges, free, np.float32(growth), state)
+        self._position = np.array(state.solution, float)

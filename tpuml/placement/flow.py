@@ -1,0 +1,58 @@
+"""The mixed-size flow: cells around the macros, everything free, legalisation, and detailed placement."""
+
+import numpy as np
+
+from tpuml.core.kernels import Supervisor
+from tpuml.core.settings import Search
+from tpuml.placement import alignment, macros
+from tpuml.placement.analytical.descent import GlobalPlacer, Stage
+from tpuml.placement.macros import Layout, Macros
+from tpuml.placement.search import detailed, rows
+from tpuml.placement.types import Design, Placement
+
+FROM_NOTHING = Stage(first_weight=1e-7, last_weight=0.5, growth=1.02)
+AROUND_MACROS = Stage(first_weight=1e-6, last_weight=1e-3, growth=1.04)
+ALL_FREE = Stage(first_weight=1e-4, last_weight=0.5, growth=1.02)
+CELLS_ALONE = Stage(first_weight=1e-2, last_weight=30, growth=1.025)
+
+
+def place(
+    design: Design,
+    netlist: Macros,
+    start: Layout | Placement | None,
+    options: Search,
+    supervisor: Supervisor,
+    swelling: np.ndarray | None = None,
+) -> Placement:
+    """A legal placement from a layout of the macros, from a placement whose macros are to stay, or from nothing.
+
+    Without `refine`, a layout's macros stay too, and there is no detailed placement.
+    """
+    refine, seed = options.refine, options.seed
+    placer = GlobalPlacer(design, seed, supervisor, swelling)
+    if isinstance(start, Placement):
+        layout = macros.to_layout(start)
+        placer.put(start.position, ~np.isnan(start.position[:, 0]))
+    elif start is None:
+        placer.spread(FROM_NOTHING, hold_macros=False)
+        layout = Layout.upright(placer.corners[design.macro] - design.core[:2])
+    else:
+        layout = start
+        placer.put(macros.to_placement(design, start).position, design.macro)
+        placer.spread(AROUND_MACROS, hold_macros=True)
+        if refine:
+            placer.spread(ALL_FREE, hold_macros=False)
+            layout = Layout.upright(placer.corners[design.macro] - design.core[:2])
+    placement = macros.to_placement(design, alignment.aligned(design, netlist, layout))
+    placer.put(placement.position, design.macro)
+    placer.spread(CELLS_ALONE, hold_macros=True)
+    position = np.where(design.macro[:, None], placement.position, placer.corners)
+    placement = Placement(
+        design, position, np.where(design.movable & ~design.macro, 0, placement.orientation).astype(np.int8)
+    )
+    if refine and not isinstance(start, Placement):
+        placement = macros.best_mirrored(placement)
+    if not design.standard_cells.any():
+        return placement
+    placement = rows.legalise(placement)
+    return detailed.refine(placement, seed, supervisor, keep_spread=swelling is not None) if refine else placement

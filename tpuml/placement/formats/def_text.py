@@ -1,0 +1,84 @@
+"""DEF's statements, with the place of each in the text."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from tpuml.core import files
+from tpuml.core.errors import InputError
+from tpuml.core.tables import number
+from tpuml.placement.formats.lef import blanked
+from tpuml.placement.types import ORIENTATIONS
+
+PLACEMENT = re.compile(
+    r"(?i)\+\s*(?:(PLACED|FIXED|COVER)\s*\(\s*(\S+)\s+([^\s)]+)\s*\)\s*(\w+)|UNPLACED(?:\s*\([^)]*\)\s*\w+)?)"
+)
+_POINT = re.compile(r"\(\s*(\S+)\s+([^\s)]+)\s*\)")
+
+
+class Statement(NamedTuple):
+    text: str
+    start: int
+    """Its offset in the file's text. Its closing semicolon is not part of it."""
+
+
+class Where(NamedTuple):
+    """A statement's placement clause, in database units."""
+
+    x: float
+    y: float
+    orientation: int
+    fixed: bool
+
+
+class Text:
+    def __init__(self, path: Path) -> None:
+        self.original = files.read_text(path)
+        self._text = blanked(self.original)
+        if not re.search(r"(?im)^\s*DESIGN\s", self._text):
+            raise InputError("is not a DEF file: it has no DESIGN statement; check the path")
+        if not re.search(r"(?i)\bEND\s+DESIGN\b", self._text):
+            raise InputError(f"ends at line {self._text.count(chr(10)) + 1}, before END DESIGN; is it whole?")
+        units = next(self.statements("UNITS"), None)
+        self.units = self.number(units, units.text.split()[-1]) if units else 0
+        if self.units <= 0:
+            raise InputError("does not give its unit of length; add `UNITS DISTANCE MICRONS N ;`")
+
+    def statements(self, keyword: str) -> Iterator[Statement]:
+        """Those outside any section."""
+        for match in re.finditer(rf"(?im)^[ \t]*({keyword}\s[^;]*);", self._text):
+            yield Statement(match[1], match.start(1))
+
+    def section(self, name: str) -> Iterator[Statement]:
+        """A section's entries, each without its dash."""
+        if opening := re.search(rf"(?im)^[ \t]*{name}\s+\d+\s*;", self._text):
+            closing = re.compile(rf"(?i)END\s+{name}\b").search(self._text, opening.end())
+            if not closing:
+                raise self.error(Statement("", opening.start()), f"opens {name}, which is never closed with END {name}")
+            for match in re.compile(r"\s*-\s*([^;]*);").finditer(self._text, opening.end(), closing.start()):
+                yield Statement(match[1], match.start(1))
+
+    def error(self, statement: Statement, message: str) -> InputError:
+        return InputError(f"line {self._text.count(chr(10), 0, statement.start) + 1} {message}")
+
+    def number(self, statement: Statement, word: str) -> float:
+        try:
+            return number(word, "a value")
+        except InputError as error:
+            raise self.error(statement, f"is malformed: {error}") from None
+
+    def points(self, statement: Statement, text: str) -> list[tuple[float, float]]:
+        return [(self.number(statement, x), self.number(statement, y)) for x, y in _POINT.findall(text)]
+
+    def orientation(self, statement: Statement, word: str) -> int:
+        if word.upper() not in ORIENTATIONS:
+            raise self.error(statement, f"has the orientation {word!r}; write one of {', '.join(ORIENTATIONS)}")
+        return ORIENTATIONS.index(word.upper())
+
+    def where(self, statement: Statement) -> Where | None:
+        match = PLACEMENT.search(statement.text)
+        if not match or not match[1]:
+            return None
+        x, y = self.number(statement, match[2]), self.number(statement, match[3])
+        return Where(x, y, self.orientation(statement, match[4]), match[1].upper() != "PLACED")

@@ -1,0 +1,42 @@
+"""Layouts of the macros alone: the policy's rollouts, or the design's own."""
+
+import numpy as np
+
+from tpuml.core.clock import start_up
+from tpuml.core.errors import InputError
+from tpuml.core.kernels import Supervisor
+from tpuml.core.settings import Search
+from tpuml.placement import features, macros, policy, trained
+from tpuml.placement.macros import Layout, Macros
+from tpuml.placement.search.legaliser import legalise
+from tpuml.placement.settings import Network, Policy
+from tpuml.placement.types import Design, Placement
+
+_SAMPLED_MACROS = 2500
+"""By default a whole batch of rollouts is drawn if it holds no more macros than this, and otherwise one."""
+
+
+def given(design: Design, netlist: Macros) -> Layout:
+    start = macros.to_layout(Placement.given(design))
+    if np.isnan(start.corner).any():
+        raise InputError("does not place every macro, so there is no start to keep; drop --keep-start")
+    return start._replace(corner=legalise(netlist.size, netlist.canvas, netlist.obstacles, start.corner))
+
+
+def sample(
+    netlist: Macros, name: Policy, source: trained.Source, search: Search, supervisor: Supervisor
+) -> list[Layout]:
+    """Legal layouts, best first. The first drawn is the likeliest."""
+    with start_up():
+        model, network = trained.load(source) if name == "learned" else (None, Network())
+    posed, learned = features.pose(netlist, network), None
+    if model:
+        token = policy.circuit_token(model.weights["token"], network, netlist, posed.order)
+        learned = policy.Learned(model.weights["policy"], token)
+    wanted = search.samples or (policy.BATCH if policy.BATCH * len(netlist.size) <= _SAMPLED_MACROS else 1)
+    layouts = []
+    for cells in policy.rollouts(network, learned, posed, search.seed, range(wanted)):
+        layouts.append(policy.layout(netlist, posed, cells))
+        if supervisor.stopped:
+            break
+    return sorted(layouts, key=lambda layout: macros.wirelength(netlist, layout))
