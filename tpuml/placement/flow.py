@@ -10,10 +10,10 @@ from tpuml.placement.macros import Layout, Macros
 from tpuml.placement.search import detailed, rows
 from tpuml.placement.types import Design, Placement
 
-FROM_NOTHING = Stage(first_weight=1e-7, last_weight=0.5, growth=1.02)
+FROM_NOTHING = Stage(first_weight=1e-6, last_weight=5, growth=1.013)
 AROUND_MACROS = Stage(first_weight=1e-6, last_weight=1e-3, growth=1.04)
-ALL_FREE = Stage(first_weight=1e-4, last_weight=0.5, growth=1.02)
-CELLS_ALONE = Stage(first_weight=1e-2, last_weight=30, growth=1.025)
+ALL_FREE = Stage(first_weight=3e-5, last_weight=5, growth=1.013)
+CELLS_ALONE = Stage(first_weight=2e-2, last_weight=20, growth=1.015)
 
 
 def place(

@@ -28,7 +28,7 @@ class Learned(NamedTuple):
 
 
 class Imitation(NamedTuple):
-    """Sums over the real steps of an episode."""
+    """Weighted sums over the real steps of an episode."""
 
     cross_entropy: Array
     entropy: Array
@@ -62,7 +62,10 @@ def imitate(
     target, log_odds = cells[:, 0] * len(episode.blocked) + cells[:, 1], jax.nn.log_softmax(logits)
     chosen = jnp.sum(log_odds, axis=1, where=jnp.arange(logits.shape[1]) == target[:, None])
     entropy = -jnp.sum(jnp.exp(log_odds) * log_odds, axis=1)
-    return Imitation(*(jnp.sum(x, where=known) for x in (-chosen, entropy, chosen >= log_odds.max(axis=1), known)))
+    # A heavily connected macro decides more of the wirelength. The paper counts all steps alike.
+    stake = known * (episode.steps.pull + episode.steps.pending if network.kind == "gated" else 1.0)
+    stake *= known.sum() / jnp.maximum(stake.sum(), 1e-30)
+    return Imitation(*(jnp.sum(x * stake, where=known) for x in (-chosen, entropy, chosen >= log_odds.max(axis=1), known)))
 
 
 def _learned(network: Network, policy: Learned, episode: Episode, key: Array, noise: Array) -> rollout.Trajectory:

@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from tpuml.core.graphs import neighbour_mean, node_mask
+from tpuml.scheduling import leanings
 from tpuml.scheduling.settings import Network
 from tpuml.scheduling.simulator import DELAY, PRIORITY, SIGNALS, WAITS
 
@@ -65,8 +66,8 @@ class Encoder(nn.Module):
     network: Network
 
     @nn.compact
-    def __call__(self, graph: jraph.GraphsTuple) -> tuple[Float[Array, "nodes signals"], Float[Array, ""]]:
-        """The coefficients, and the mean square that the norm penalty acts on."""
+    def __call__(self, graph: jraph.GraphsTuple) -> tuple[Float[Array, "nodes outputs"], Float[Array, ""]]:
+        """Each task's coefficients followed by the graph's leanings; and the mean square that the norm penalty acts on."""
         real, width = node_mask(graph)[:, None], self.network.width
         x = nn.Dense(width)(graph.nodes.features)
         for _ in range(self.network.layers):
@@ -80,4 +81,7 @@ class Encoder(nn.Module):
         prior = np.zeros(SIGNALS, np.float32)
         prior[[WAITS, DELAY]] = -1, -6
         coefficients = learned + prior + jax.nn.one_hot(PRIORITY, SIGNALS) * (graph.nodes.urgency @ gain)[:, None]
-        return coefficients, jnp.mean(learned**2, where=real)
+        overview = jnp.concatenate([jax.lax.stop_gradient(summary), 2 * jnp.mean(graph.nodes.features, axis=0, where=real)])
+        hidden = nn.tanh(nn.Dense(width, name="overview")(overview))
+        leaning = nn.Dense(leanings.COUNT, kernel_init=nn.initializers.zeros, name="leanings")(hidden)
+        return jnp.concatenate([coefficients, jnp.tile(leaning, (len(x), 1))], axis=1), jnp.mean(learned**2, where=real)

@@ -12,13 +12,15 @@ import numpy as np
 
 from tpuml.core import graphs, kernels
 from tpuml.core.compilation import Compiled
-from tpuml.scheduling import features, paper_features, simulator
+from tpuml.scheduling import features, leanings, paper_features, simulator
 from tpuml.scheduling.instance import Instance
 from tpuml.scheduling.model import Encoder
-from tpuml.scheduling.settings import Network
-from tpuml.scheduling.simulator import Samples
+from tpuml.scheduling.settings import Settings
+from tpuml.scheduling.simulator import SIGNALS, Samples
 from tpuml.scheduling.topoformer import Topoformer, order_log_probability
 from tpuml.scheduling.types import Problem
+
+_CHOICE_NOISE, _LEANING_NOISE = 1.0, 0.3
 
 Seeds = tuple[int, ...]
 Weigh = Callable[[Samples], np.ndarray]
@@ -43,8 +45,8 @@ class Policy(ABC):
         """The encoder's padded input."""
 
     @abstractmethod
-    def sample(self, instance: Instance, outputs: np.ndarray, temperature: np.ndarray, seeds: Seeds) -> Samples:
-        """One schedule for each temperature; 0 gives the likeliest."""
+    def sample(self, instance: Instance, outputs: np.ndarray, noisy: np.ndarray, seeds: Seeds) -> Samples:
+        """One schedule for each entry: drawn where it is true, and the likeliest where it is not."""
 
     @abstractmethod
     def experience(
@@ -67,10 +69,11 @@ def by_task(graph: jraph.GraphsTuple, encoded: np.ndarray) -> np.ndarray:
 
 
 class ChoicePolicy(Policy):
-    """Noise at each contested choice. The simulator gives the exact gradient of the choices that mattered."""
+    """Noise at each contested choice, and on the graph's leanings. Training explores one of the two."""
 
-    def __init__(self, network: Network) -> None:
-        self.module = Encoder(network)
+    def __init__(self, settings: Settings) -> None:
+        self.module = Encoder(settings.network)
+        self._explore = settings.explore
 
     def bucket(self, tasks: int, edges: int) -> tuple[int, int]:
         return features.bucket(tasks, edges)
@@ -78,28 +81,43 @@ class ChoicePolicy(Policy):
     def graph(self, problem: Problem, instance: Instance, bucket: tuple[int, ...]) -> jraph.GraphsTuple:
         return graphs.pad(features.graph(problem, instance), *bucket)
 
-    def sample(self, instance: Instance, outputs: np.ndarray, temperature: np.ndarray, seeds: Seeds) -> Samples:
-        return simulator.draw(instance, outputs, kernels.streams(len(temperature), *seeds), temperature)
+    def sample(self, instance: Instance, outputs: np.ndarray, noisy: np.ndarray, seeds: Seeds) -> Samples:
+        """Samples share their noise between choices and leanings in different proportions, as graphs differ in need."""
+        random = np.random.default_rng(seeds)
+        on_leanings = random.random(len(noisy)) ** 2
+        noise = random.normal(size=(len(noisy), leanings.COUNT)) * (_LEANING_NOISE * on_leanings * noisy)[:, None]
+        coefficients, streams = leanings.tilted(instance, _tilted(instance, outputs)[0], noise), kernels.streams(len(noisy), *seeds)
+        return simulator.draw(instance, coefficients, streams, _CHOICE_NOISE * (1 - on_leanings) * noisy)
 
     def experience(
         self, instance: Instance, graph: jraph.GraphsTuple, encoded: np.ndarray, count: int, seeds: Seeds, weigh: Weigh
     ) -> tuple[Samples, Any]:
-        streams = kernels.streams(count, *seeds)
-        samples = simulator.draw(instance, by_task(graph, encoded), streams, np.ones(count), gradient=True)
-        gradient = np.einsum("s,stk->tk", weigh(samples).astype(np.float32), samples.gradient)
-        return samples, graphs.pad_rows(gradient[graph.nodes.task[: len(gradient)]], len(encoded))
+        outputs, gradient, streams = by_task(graph, encoded), np.zeros_like(encoded), kernels.streams(count, *seeds)
+        if self._explore == "leanings":
+            noise = np.random.default_rng(seeds).normal(size=(count, leanings.COUNT))
+            samples = simulator.draw(instance, _tilted(instance, outputs, leanings.DEVIATION * noise), streams, np.zeros(count))
+            gradient[0, SIGNALS:] = weigh(samples) @ noise / leanings.DEVIATION
+        else:  # the simulator gives the exact gradient of the choices that mattered
+            samples = simulator.draw(instance, outputs[None, :, :SIGNALS], streams, np.ones(count), gradient=True)
+            by_choice = np.einsum("s,stk->tk", weigh(samples).astype(np.float32), samples.gradient)
+            gradient[: len(outputs), :SIGNALS] = by_choice[graph.nodes.task[: len(outputs)]]
+        return samples, gradient
 
     def surrogate(self, graph: jraph.GraphsTuple, encoded: jax.Array, experience: Any) -> jax.Array:
         return jnp.sum(experience * encoded)
 
 
+def _tilted(instance: Instance, outputs: np.ndarray, noise: np.ndarray | float = 0) -> np.ndarray:
+    return leanings.tilted(instance, outputs[:, :SIGNALS], outputs[:1, SIGNALS:] + noise)
+
+
 class OrderPolicy(Policy):
     """The paper's: Gumbel noise once, a whole priority order, and a non-delay schedule."""
 
-    def __init__(self, network: Network, resource_types: int, samples: int = 0) -> None:
-        self.module = Topoformer(network)
+    def __init__(self, settings: Settings, resource_types: int) -> None:
+        self.module = Topoformer(settings.network)
         self._resource_types = resource_types
-        self._samples = samples
+        self._samples = settings.samples
 
     def bucket(self, tasks: int, edges: int) -> tuple[int, int]:
         return paper_features.bucket(tasks)
@@ -107,8 +125,8 @@ class OrderPolicy(Policy):
     def graph(self, problem: Problem, instance: Instance, bucket: tuple[int, ...]) -> jraph.GraphsTuple:
         return graphs.pad(paper_features.graph(problem, instance, self._resource_types, bucket[0]), *bucket)
 
-    def sample(self, instance: Instance, outputs: np.ndarray, temperature: np.ndarray, seeds: Seeds) -> Samples:
-        return simulator.follow_orders(instance, gumbel_orders(outputs[:, 0], temperature, seeds))
+    def sample(self, instance: Instance, outputs: np.ndarray, noisy: np.ndarray, seeds: Seeds) -> Samples:
+        return simulator.follow_orders(instance, gumbel_orders(outputs[:, 0], noisy, seeds))
 
     def experience(
         self, instance: Instance, graph: jraph.GraphsTuple, encoded: np.ndarray, count: int, seeds: Seeds, weigh: Weigh
@@ -124,13 +142,12 @@ class OrderPolicy(Policy):
         return weight @ order_log_probability(encoded[:, 0], orders, graphs.node_mask(graph))
 
 
-def gumbel_orders(logits: np.ndarray, temperature: np.ndarray, seeds: Seeds) -> np.ndarray:
-    noise = np.random.default_rng(seeds).gumbel(size=(len(temperature), len(logits)))
-    return np.argsort(-(logits + temperature[:, None] * noise), axis=1, kind="stable")
+def gumbel_orders(logits: np.ndarray, noisy: np.ndarray, seeds: Seeds) -> np.ndarray:
+    noise = np.random.default_rng(seeds).gumbel(size=(len(noisy), len(logits)))
+    return np.argsort(-(logits + noisy[:, None] * noise), axis=1, kind="stable")
 
 
-def make(network: Network, statistics: dict[str, Any], samples: int = 0) -> Policy:
-    """`samples` is the most that training draws per graph."""
-    if network.kind == "topoformer":
-        return OrderPolicy(network, statistics["resource_types"], samples)
-    return ChoicePolicy(network)
+def make(settings: Settings, statistics: dict[str, Any]) -> Policy:
+    if settings.network.kind == "topoformer":
+        return OrderPolicy(settings, statistics["resource_types"])
+    return ChoicePolicy(settings)

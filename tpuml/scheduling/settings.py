@@ -41,12 +41,16 @@ class Settings(Training):
     loss: Literal["reinforce", "greedy-baseline", "self-labelling", "preference"] = "reinforce"
     """How samples are weighed: by standardised cost; against the best model's greedy makespan; the best alone; or the
     best against the rest."""
+    explore: Literal["choices", "leanings"] = "choices"
+    """Where the local network's noise goes: to single choices, which trains the encoder, or to the graph's leanings,
+    which trains only their head. The second is a short stage after the first."""
     norm_penalty: NonNegative = 0.02
     """Weight of the mean squared logit."""
 
 
 PRESETS = {
     "default": Settings(steps=10_000, learning_rate=4e-4, validate_every=1000, checkpoint_every=1000),
+    "leanings": Settings(steps=3000, learning_rate=2e-3, explore="leanings", norm_penalty=0, samples=32),
     "paper": Settings(
         steps=2000,  # 20 epochs of 100 job shops
         learning_rate=1e-4,

@@ -16,7 +16,7 @@ from tpuml.scheduling.instance import Instance, strongest_links
 
 SIGNALS = 11
 """Numbers that describe a candidate at the moment of a choice. Its logit weighs them by its own coefficients."""
-PRIORITY, WAITS, DELAY = 0, 1, 2
+PRIORITY, WAITS, DELAY, PROGRESS, PRESSURE, URGENCY, FIT, ONWARD = range(8)
 CANDIDATES = 16
 """Startable tasks among which the learned policy chooses."""
 REACH = 1024
@@ -81,7 +81,7 @@ _BOUND, _LOG_PROBABILITY = 0, 1  # entries of `totals`
 
 def follow_orders(instance: Instance, orders: np.ndarray, reach: int | None = None) -> Samples:
     """The non-delay schedule of each priority order: a task that does not fit is skipped."""
-    no_streams, no_coefficients = np.zeros((len(orders), 1), np.uint64), np.zeros((0, SIGNALS), np.float32)
+    no_streams, no_coefficients = np.zeros((len(orders), 1), np.uint64), np.zeros((1, 0, SIGNALS), np.float32)
     return _run(instance, orders, no_coefficients, no_streams, np.zeros(len(orders)), reach or orders.shape[1], False)
 
 
@@ -93,9 +93,12 @@ def follow_priority(instance: Instance, priority: np.ndarray, reach: int | None 
 def draw(
     instance: Instance, coefficients: np.ndarray, streams: np.ndarray, temperature: np.ndarray, gradient: bool = False
 ) -> Samples:
-    """One schedule for each stream, by Gumbel-max draws at each contested choice. Temperature 0 takes the likeliest."""
-    order = np.argsort(-coefficients[:, PRIORITY], kind="stable")
-    return _run(instance, order[None], np.array(coefficients, np.float32), streams, temperature, REACH, gradient)
+    """One schedule for each stream, by Gumbel-max draws at each contested choice. Temperature 0 takes the likeliest.
+
+    The coefficients are (1 or samples, tasks, SIGNALS).
+    """
+    orders = np.argsort(-coefficients[..., PRIORITY], kind="stable")
+    return _run(instance, orders, np.ascontiguousarray(coefficients, np.float32), streams, temperature, REACH, gradient)
 
 
 def _run(
@@ -174,7 +177,8 @@ def _simulate_many(
     for sample in range(part, len(streams), parts):
         start, stream, gradient = out.start[sample], streams[sample], out.gradient[sample]
         _reset(instance, shop, state, orders[sample % len(orders)], start)
-        now = _simulate(instance, shop, state, coefficients, stream, temperature[sample], reach, start, gradient)
+        own = coefficients[sample % len(coefficients)]
+        now = _simulate(instance, shop, state, own, stream, temperature[sample], reach, start, gradient)
         out.makespan[sample] = now
         out.log_probability[sample] = state.totals[_LOG_PROBABILITY] / max(1, state.counts[_CHOICES])
 
@@ -312,22 +316,22 @@ def _describe(instance: Instance, shop: _Shop, state: _State, count: int, now: f
         signals[PRIORITY] = 1
         signals[WAITS] = begin > now
         signals[DELAY] = min((begin - now) / unit, 4)
-        signals[3] = now / bound
-        signals[4] = pressure
-        signals[5] = _tightness(end + instance.tail[task], bound, unit)
-        signals[6] = (
+        signals[PROGRESS] = now / bound
+        signals[PRESSURE] = pressure
+        signals[URGENCY] = _tightness(end + instance.tail[task], bound, unit)
+        signals[FIT] = (
             share if share < 0.999 or shop.least[group] < 0.5 * instance.capacity[instance.needs.to[need]] else 0
         )
         for hop in range(2):  # how the next two groups on the task's way are doing
             task = shop.follower[task] if task >= 0 else -1
             if task < 0:
-                signals[7 + 2 * hop] = signals[8 + 2 * hop] = 0
+                signals[ONWARD + 2 * hop] = signals[ONWARD + 1 + 2 * hop] = 0
                 continue
             backlog = state.backlog[instance.group[task]]
             busy = max(now, backlog[_BUSY])
             queue = (busy + backlog[_QUEUED] - end) / unit
-            signals[7 + 2 * hop] = queue / (2 + abs(queue))
-            signals[8 + 2 * hop] = _tightness(busy + backlog[_LEFT], bound, unit) / (1 + max(0, queue))
+            signals[ONWARD + 2 * hop] = queue / (2 + abs(queue))
+            signals[ONWARD + 1 + 2 * hop] = _tightness(busy + backlog[_LEFT], bound, unit) / (1 + max(0, queue))
             end += instance.duration[task]
 
 

@@ -23,7 +23,6 @@ _DEFAULT_SAMPLED_TASKS = 400_000
 _SAMPLING_SHARE = 0.1
 """Of a time limit, when the number of samples is not given and search follows."""
 _TASKS_AT_ONCE = 30_000
-_TEMPERATURE = 1.0
 
 
 def solve(
@@ -82,7 +81,7 @@ def _sample(
         from tpuml.scheduling import policy as policies
 
         model = _shipped() if source is None else model_file.load(source, TASK)
-        policy = policies.make(settings.parse(Settings, model.settings).network, model.statistics)
+        policy = policies.make(settings.parse(Settings, model.settings), model.statistics)
     with located(problem.name):
         outputs = policy.outputs(model.weights, problem, instance)
     tasks = len(problem.duration)
@@ -92,7 +91,7 @@ def _sample(
     drawn = 0
     while not starts or (drawn < wanted and supervisor.watch.used < allowed and not supervisor.stopped):
         index = np.arange(drawn, min(wanted, drawn + max(2, _TASKS_AT_ONCE // tasks)))
-        batch = policy.sample(instance, outputs, _TEMPERATURE * (index > 0), (search.seed, drawn))
+        batch = policy.sample(instance, outputs, index > 0, (search.seed, drawn))
         starts, drawn = _best([*starts, *batch.start], instance), drawn + len(index)
         if not search.samples and bounds.beside(bound, batch.makespan.min()) == batch.makespan.min():
             break

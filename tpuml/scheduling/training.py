@@ -75,10 +75,10 @@ class SchedulingObjective(Objective):
     settings: Settings
 
     def __init__(self, shards: Shards, settings: Settings) -> None:
-        if settings.network.kind == "topoformer" and settings.loss == "preference":
-            raise InputError("the preference loss needs the local network; change one of the two")
+        if settings.loss == "preference" and (settings.network.kind, settings.explore) != ("local", "choices"):
+            raise InputError("the preference loss needs the local network, exploring choices; change one of them")
         self.shards, self.settings, self.data = shards, settings, shards.manifest["sha256"]
-        self.policy = policy.make(settings.network, shards.statistics, settings.samples)
+        self.policy = policy.make(settings, shards.statistics)
         self._by_bucket: dict[tuple[int, int], list[Item]] = defaultdict(list)
         for item in shards.train:
             self._by_bucket[self.policy.bucket(**item.sizes)].append(item)

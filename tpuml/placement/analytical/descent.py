@@ -15,7 +15,8 @@ from tpuml.placement.analytical.system import System
 from tpuml.placement.types import Design
 
 _BURST = 10
-_HEAPED = 1.2
+_SETTLED = 0.05
+"""Past this weight the arrangement is decided, and only local overlap is left: the weight grows faster."""
 _HURRIED_GROWTH = 1.12
 
 
@@ -110,7 +111,6 @@ class GlobalPlacer:
         state = initial_state(self._position, stage.first_weight)
         while float(state.weight) < stage.last_weight:
             hurried = self._supervisor.watch.used > 0.5 or self._supervisor.interrupted
-            # Little is decided while everything still lies in a heap.
-            growth = _HURRIED_GROWTH if hurried else stage.growth ** (2 if float(state.overflow) > _HEAPED else 1)
+            growth = _HURRIED_GROWTH if hurried else stage.growth ** (2.5 if float(state.weight) > _SETTLED else 1)
             state = burst(self.charges, free, np.float32(growth), state)
         self._position = np.array(state.solution, float)
