@@ -29,8 +29,12 @@ def with_nodes(design: Path, names: list[str], **options: object) -> placement.D
         return placement.read(design, nodes=listing.name, **options)
 
 
-def paper_nodes(name: str) -> placement.Design:
+def first_ordered(design: Path, listing: Path) -> placement.Design:
     """The 256 nodes that ChiPFormer places: it orders the 1,024 of its list, and keeps the first."""
-    listed = placement.read(path(name), nodes=path(name, "chipformer_nodes.txt"))
+    listed = placement.read(design, nodes=listing)
     nodes = np.flatnonzero(listed.macro)[paper_order(extract(listed))[:256]]
-    return with_nodes(path(name), [listed.names[node] for node in nodes])
+    return with_nodes(design, [listed.names[node] for node in nodes])
+
+
+def paper_nodes(name: str) -> placement.Design:
+    return first_ordered(path(name), path(name, "chipformer_nodes.txt"))

@@ -5,7 +5,14 @@ from pathlib import Path
 
 from tpuml import scheduling
 
-FAMILIES = {"mixed": (370, 500), "jobshop": (980, 60), "layered": (1000, 80), "erdos-renyi": (1000, 80), "block-model": (1000, 80), "queries": (1000, 60)}
+FAMILIES = {
+    "mixed": (370, 500),
+    "jobshop": (980, 60),
+    "layered": (1000, 80),
+    "erdos-renyi": (1000, 80),
+    "block-model": (1000, 80),
+    "queries": (1000, 60),
+}
 """Size and count."""
 
 if __name__ == "__main__":

@@ -17,7 +17,9 @@ MODEL = sys.argv[1] if len(sys.argv) > 1 else None
 def makespans(cases: Iterable[sets.Case], samples: int) -> np.ndarray:
     """Rows for the rule, the likeliest schedule and the best of the samples."""
     ways: list[dict[str, Any]] = [{"policy": "critical-path"}, {"samples": 1}, {"samples": samples}]
-    return np.array([[scheduling.solve(c.problem, model=MODEL, refine=False, **way).makespan for way in ways] for c in cases]).T
+    return np.array(
+        [[scheduling.solve(c.problem, model=MODEL, refine=False, **way).makespan for way in ways] for c in cases]
+    ).T
 
 
 def main() -> None:
@@ -35,7 +37,9 @@ def main() -> None:
     tables.header("1,000 nodes", "speed-up of critical path", "gain of 1 sample, %", "gain of 256 samples, %")
     for family in ("layered", "erdos-renyi", "block-model"):
         problems = list(scheduling.generate(family, 1000, count=20, seed=2023))
-        speedup = ([problem.duration.sum() for problem in problems] / makespans(map(sets.Case, problems), 256)).mean(axis=1)
+        speedup = ([problem.duration.sum() for problem in problems] / makespans(map(sets.Case, problems), 256)).mean(
+            axis=1
+        )
         tables.row(family, speedup[0], *100 * (speedup[1:] / speedup[0] - 1))
 
     watch = Stopwatch()

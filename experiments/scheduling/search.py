@@ -17,7 +17,9 @@ def whole_sets(names: list[str]) -> None:
     for name in names or chosen:
         cases = list(chosen[name])
         found = [scheduling.solve(case.problem, time_limit=10) for case in cases]
-        ratio = np.array([schedule.makespan / (case.best or np.nan) for schedule, case in zip(found, cases, strict=True)])
+        ratio = np.array(
+            [schedule.makespan / (case.best or np.nan) for schedule, case in zip(found, cases, strict=True)]
+        )
         known = (100 * (ratio.mean() - 1), f"{np.sum(ratio <= 1)} of {len(cases)}") if cases[0].best else ("", "")
         tables.row(name, np.mean([s.makespan for s in found]), *known, sum(s.optimal for s in found))
 
@@ -43,7 +45,9 @@ def peers() -> None:
         for problem, best in cases:
             found = []
             for limit in (1, 10):
-                found += [scheduling.solve(problem, policy=p, time_limit=limit).makespan for p in ("learned", "critical-path")]
+                found += [
+                    scheduling.solve(problem, policy=p, time_limit=limit).makespan for p in ("learned", "critical-path")
+                ]
                 found.append(cp_sat.makespan(problem, limit))
             gaps.append(100 * (np.array(found) / min(*found, best or np.inf) - 1))
         tables.row(name, *(gap if np.isfinite(gap) else "no schedule" for gap in np.mean(gaps, axis=0)))

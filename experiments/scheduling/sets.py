@@ -21,7 +21,9 @@ def _table(path: str) -> list[dict[str, str]]:
 def job_shops(family: str) -> Iterator[Case]:
     for row in _table("scheduling/jobshop/bounds.csv"):
         if row["name"].startswith(family):
-            yield Case(scheduling.read(data(f"scheduling/jobshop/instances/{row['name']}.txt")), float(row["upper_bound"]))
+            yield Case(
+                scheduling.read(data(f"scheduling/jobshop/instances/{row['name']}.txt")), float(row["upper_bound"])
+            )
 
 
 def paper_shops(size: str) -> Iterator[Case]:
@@ -41,7 +43,9 @@ def projects(size: str) -> Iterator[Case]:
 def task_graphs() -> Iterator[Case]:
     for row in _table("scheduling/stg/bounds.csv"):
         if row["machines"] == "4":
-            yield Case(scheduling.read(data(f"scheduling/stg/{row['name']}.stg"), processors=4), float(row["upper_bound"]))
+            yield Case(
+                scheduling.read(data(f"scheduling/stg/{row['name']}.stg"), processors=4), float(row["upper_bound"])
+            )
 
 
 def workflows() -> Iterator[Case]:

@@ -65,7 +65,9 @@ def imitate(
     # A heavily connected macro decides more of the wirelength. The paper counts all steps alike.
     stake = known * (episode.steps.pull + episode.steps.pending if network.kind == "gated" else 1.0)
     stake *= known.sum() / jnp.maximum(stake.sum(), 1e-30)
-    return Imitation(*(jnp.sum(x * stake, where=known) for x in (-chosen, entropy, chosen >= log_odds.max(axis=1), known)))
+    return Imitation(
+        *(jnp.sum(x * stake, where=known) for x in (-chosen, entropy, chosen >= log_odds.max(axis=1), known))
+    )
 
 
 def _learned(network: Network, policy: Learned, episode: Episode, key: Array, noise: Array) -> rollout.Trajectory:

@@ -81,7 +81,9 @@ class Encoder(nn.Module):
         prior = np.zeros(SIGNALS, np.float32)
         prior[[WAITS, DELAY]] = -1, -6
         coefficients = learned + prior + jax.nn.one_hot(PRIORITY, SIGNALS) * (graph.nodes.urgency @ gain)[:, None]
-        overview = jnp.concatenate([jax.lax.stop_gradient(summary), 2 * jnp.mean(graph.nodes.features, axis=0, where=real)])
+        overview = jnp.concatenate(
+            [jax.lax.stop_gradient(summary), 2 * jnp.mean(graph.nodes.features, axis=0, where=real)]
+        )
         hidden = nn.tanh(nn.Dense(width, name="overview")(overview))
         leaning = nn.Dense(leanings.COUNT, kernel_init=nn.initializers.zeros, name="leanings")(hidden)
         return jnp.concatenate([coefficients, jnp.tile(leaning, (len(x), 1))], axis=1), jnp.mean(learned**2, where=real)

@@ -86,7 +86,10 @@ class ChoicePolicy(Policy):
         random = np.random.default_rng(seeds)
         on_leanings = random.random(len(noisy)) ** 2
         noise = random.normal(size=(len(noisy), leanings.COUNT)) * (_LEANING_NOISE * on_leanings * noisy)[:, None]
-        coefficients, streams = leanings.tilted(instance, _tilted(instance, outputs)[0], noise), kernels.streams(len(noisy), *seeds)
+        coefficients, streams = (
+            leanings.tilted(instance, _tilted(instance, outputs)[0], noise),
+            kernels.streams(len(noisy), *seeds),
+        )
         return simulator.draw(instance, coefficients, streams, _CHOICE_NOISE * (1 - on_leanings) * noisy)
 
     def experience(
@@ -95,7 +98,9 @@ class ChoicePolicy(Policy):
         outputs, gradient, streams = by_task(graph, encoded), np.zeros_like(encoded), kernels.streams(count, *seeds)
         if self._explore == "leanings":
             noise = np.random.default_rng(seeds).normal(size=(count, leanings.COUNT))
-            samples = simulator.draw(instance, _tilted(instance, outputs, leanings.DEVIATION * noise), streams, np.zeros(count))
+            samples = simulator.draw(
+                instance, _tilted(instance, outputs, leanings.DEVIATION * noise), streams, np.zeros(count)
+            )
             gradient[0, SIGNALS:] = weigh(samples) @ noise / leanings.DEVIATION
         else:  # the simulator gives the exact gradient of the choices that mattered
             samples = simulator.draw(instance, outputs[None, :, :SIGNALS], streams, np.ones(count), gradient=True)

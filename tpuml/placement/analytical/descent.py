@@ -59,7 +59,9 @@ def step(charges: System, free: Array, growth: Array, state: State) -> State:
 
     solution, momentum = inside(state.reference - stride * gradient), (1 + jnp.sqrt(1 + 4 * state.momentum**2)) / 2
     reference = inside(solution + (state.momentum - 1) / momentum * (solution - state.solution))
-    return State(solution, reference, state.reference, gradient, momentum, stride, state.weight * growth, overflow, length)
+    return State(
+        solution, reference, state.reference, gradient, momentum, stride, state.weight * growth, overflow, length
+    )
 
 
 def _burst(charges: System, free: Array, growth: Array, state: State) -> State:

@@ -48,7 +48,9 @@ def density(system: System, position: Array) -> tuple[Array, Array]:
 
     gradient = []
     for slope in _slopes(system, solid + fillers):
-        on_points = system.point_charge * sum(_rows(slope.ravel(), first_bin + shift) * share for shift, share in corners.items())
+        on_points = system.point_charge * sum(
+            _rows(slope.ravel(), first_bin + shift) * share for shift, share in corners.items()
+        )
         on_nodes = jnp.zeros(len(position)).at[system.point_node].add(on_points, mode=_UNCHECKED)
         gradient.append(on_nodes.at[system.large].add(jnp.sum(_matmul(across, slope) * along, axis=-1)))
     return overflow, jnp.stack(gradient, axis=1)

@@ -66,7 +66,9 @@ def build(design: Design, swelling: np.ndarray | None = None) -> tuple[System, F
     area = size.prod(axis=1) * (1 if swelling is None else np.where(macro, 1, swelling[nodes]))
     cell_area, cells = area[~macro].sum(), np.count_nonzero(~macro)
     spare = max(extent.prod() - area.sum(), 0)
-    bin_area = max(_CELLS_PER_BIN * cell_area / cells, spare / (_FILLERS_PER_CELL * cells), extent.prod() / _BINS[1] ** 2)
+    bin_area = max(
+        _CELLS_PER_BIN * cell_area / cells, spare / (_FILLERS_PER_CELL * cells), extent.prod() / _BINS[1] ** 2
+    )
     shape = np.ceil(extent / np.sqrt(bin_area) / 8).astype(int).clip(_BINS[0] // 8, 2 * _BINS[1] // 8) * 8
     frame = Frame(nodes, design.core[:2], extent / shape)
     size, area, cell_area = size / frame.pitch, area / frame.pitch.prod(), cell_area / frame.pitch.prod()
@@ -127,7 +129,9 @@ def _blocked(design: Design, frame: Frame, shape: tuple[int, ...]) -> np.ndarray
 def _springs(design: Design, frame: Frame, count: int) -> dict[str, np.ndarray]:
     """The fields of a system that describe its nets."""
     nets = design.nets
-    nets = nets.select((design.movable | design.anchors)[nets.node] & (np.diff(nets.first) <= _LARGEST_NET)[nets.of_pin])
+    nets = nets.select(
+        (design.movable | design.anchors)[nets.node] & (np.diff(nets.first) <= _LARGEST_NET)[nets.of_pin]
+    )
     index, net = np.full(len(design.names), count - 1), nets.of_pin
     index[frame.nodes] = np.arange(len(frame.nodes))
     fixed_at = Placement.given(design).pin_positions(nets) - frame.origin

@@ -11,6 +11,8 @@ import numpy as np
 from tpuml.core.kernels import below, kernel, leaf_kernel, uniform
 from tpuml.scheduling.instance import Instance
 
+WALK = 500
+BREADTH = 0.45
 _LOOK_BACK = 4096
 """Gaps are sought among this many of a resource's latest steps, which keeps a pass linear in a large problem."""
 

@@ -14,10 +14,6 @@ from tpuml.scheduling.search import justification, tabu
 
 LARGEST = 64
 _SMALLEST = 2
-_WALK = {tabu: 25_000, justification: 60}
-"""Iterations of one child's walk."""
-_BREADTH = 0.7
-"""The population's size over the square root of all the walks that the budget allows."""
 _SPREAD = 0.5
 """The least distance between members at first, over the mean distance in the first generation."""
 
@@ -39,8 +35,8 @@ def refine(
         1e9 * (watch.limit - watch.seconds) * kernels.cores() if watch.limit else min(4e4 * tasks**2, 4e9 + 2e5 * tasks)
     )
     affordable = max(1.0, budget / method.nanoseconds(instance))
-    iterations = max(1, min(_WALK[method], 60 * tasks, int(affordable / 8)))
-    size = 2 * round(float(np.clip(_BREADTH * math.sqrt(affordable / iterations), _SMALLEST, LARGEST)) / 2)
+    iterations = max(1, min(method.WALK, 60 * tasks, int(affordable / 8)))
+    size = 2 * round(float(np.clip(method.BREADTH * math.sqrt(affordable / iterations), _SMALLEST, LARGEST)) / 2)
     if watch.limit:
         size = -(-size // kernels.cores()) * kernels.cores()
     generations = max(1, round(affordable / iterations / size))

@@ -11,6 +11,10 @@ import numpy as np
 from tpuml.core.kernels import below, kernel, leaf_kernel, uniform
 from tpuml.scheduling.instance import Instance, Links
 
+WALK = 25_000
+"""Iterations of one child's walk."""
+BREADTH = 0.7
+"""The population's size over the square root of all the walks that the budget allows."""
 _LONGEST_JUMP = 48
 _TABU_SLOTS = 2**17
 _TENURE = 7

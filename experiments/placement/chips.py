@@ -1,0 +1,154 @@
+"""Whole chips: the ten `circuits`, the `starts`, other `formats`, `coloquinte`, many `macros` or many `cells`."""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from scipy.cluster.vq import kmeans2
+
+from experiments import measuring, tables
+from experiments.data import OUT, data
+from experiments.placement import circuits
+from tpuml import placement
+from tpuml.core.kernels import Supervisor
+from tpuml.placement import flow, macros
+from tpuml.placement.search import annealing
+from tpuml.placement.search.legaliser import legalise
+from tpuml.placement.settings import Solving
+
+REPLACE = {"ibm01": 2.28, "ibm02": 4.76, "ibm03": 6.44, "ibm04": 7.26, "ibm06": 5.81}
+REPLACE |= {"ibm08": 11.47, "ibm10": 27.43, "ibm11": 17.0, "ibm12": 30.63, "ibm14": 34.18}
+"""RePlAce's full HPWL in 1e6, from Table 8 of the ChiPFormer paper."""
+WORK = OUT / "chips"
+
+
+def solve(design: Path, out: str, *flags: object) -> measuring.Measured:
+    return measuring.tpuml("place", "solve", design, "--out", WORK / out, "--json", *flags)
+
+
+def ten_circuits(*names: str) -> None:
+    tables.header("circuit", "full HPWL, 1e6", "over RePlAce", "seconds", "CPU-s", "GiB")
+    ratios = []
+    for name in names or REPLACE:
+        run = solve(circuits.path(name), f"{name}.pl")
+        ratios.append(run.result["full_hpwl"] / 1e6 / REPLACE[name])
+        tables.row(
+            name,
+            f"{ratios[-1] * REPLACE[name]:.3f}",
+            f"{ratios[-1]:.3f}",
+            round(run.seconds),
+            round(run.cpu_seconds),
+            run.gibibytes,
+        )
+    tables.row("geometric mean", "", f"{tables.geometric_mean(ratios):.3f}", "", "", "")
+
+
+def from_clusters(design: placement.Design, first: placement.Placement, clusters: int = 150) -> placement.Placement:
+    """Anneal the macros among square clusters of the cells of a first placement, then run the flow from there."""
+    cells, count = design.standard_cells, len(design.names)
+    centres, member = kmeans2(first.position[cells], clusters, minit="points", seed=0)
+    side = np.sqrt(np.bincount(member, design.size[cells].prod(axis=1), clusters))[:, None] * np.ones(2)
+    node = np.arange(count)
+    node[cells] = count + member
+    nets = design.nets._replace(node=node[design.nets.node])
+    nets = nets.select(
+        np.isin(
+            np.arange(len(nets.node)), np.unique(nets.of_pin * (count + clusters) + nets.node, return_index=True)[1]
+        )
+    )
+    grown = {key: np.pad(getattr(design, key), (0, clusters)) for key in ("orientation", "fixed", "blocks")}
+    coarse = replace(
+        design,
+        **grown,
+        names=[*design.names, *map(str, range(clusters))],
+        size=np.concatenate([design.size, side]),
+        position=np.concatenate([first.position, centres - side / 2]),
+        macro=np.pad(design.macro, (0, clusters), constant_values=True),
+        nets=nets,
+    )
+    netlist, supervisor = macros.extract(coarse), Supervisor(None, None)
+    start = macros.Layout.upright(
+        legalise(netlist.size, netlist.canvas, netlist.obstacles, coarse.position[coarse.macro])
+    )
+    layout = annealing.anneal(netlist, start, 2_000_000, np.zeros(1, np.uint64))
+    own = macros.Layout.upright(layout.corner[: design.macro.sum()])
+    return flow.place(design, macros.extract(design), own, Solving(), supervisor)
+
+
+def starts() -> None:
+    tables.header("full HPWL, 1e6", "none", "policy", "anneal", "annealed among cell clusters")
+    for name in circuits.REPORTED[:2]:
+        design = placement.read(circuits.path(name))
+        found = [placement.solve(design, start=start) for start in ("none", "policy", "anneal")]
+        found.append(from_clusters(design, found[0]))
+        tables.row(name, *(placement.score(result).full_hpwl / 1e6 for result in found), digits=3)
+
+
+def formats() -> None:
+    lefs = ("--lef", *sorted(data("placement/lefdef/nangate45").glob("*.lef")))
+    cases = {
+        "lefdef/gcd_mem1/gcd_mem1.def": (".def", lefs),
+        "lefdef/gcd_mem5/gcd_mem5.def": (".def", lefs),
+        "lefdef/ariane_ct/ariane.def.gz": (".def", ()),
+        "ibm_place/ibm01-cu85/ibm01-cu85.aux": (".pl", ()),
+        "ibm_place/ibm01-dragon/ibm01.aux": (".pl", ()),
+        "mcnc/ami33/ami33.blocks": (".pl", ()),
+        "gsrc/n300/n300.hardblocks": (".pl", ()),
+    }
+    tables.header("design", "full HPWL", "`score` of the output", "seconds")
+    for path, (suffix, flags) in cases.items():
+        design, name = data("placement", path), Path(path).parent.name
+        run = solve(design, name + suffix, *flags)
+        again = measuring.tpuml("place", "score", design, WORK / (name + suffix), "--json", *flags).result
+        tables.row(name, run.result["full_hpwl"], again["full_hpwl"], round(run.seconds), digits=1)
+    run = solve(
+        data("placement/circuit_training/ariane133_ng45/netlist.pb.txt.gz"), "ariane.plc", "--objective", "proxy"
+    )
+    print(f"\nariane133_ng45: proxy cost {run.result['proxy_cost']:.4f} in {run.seconds:.0f} s")
+
+
+def coloquinte() -> None:
+    tables.header("ibm01", "full HPWL, 1e6", "legal", "seconds", "CPU-s")
+    design = circuits.path("ibm01")
+    runs = {
+        "ibm01.pl": solve(design, "ibm01.pl"),
+        "coloquinte.pl": measuring.python(
+            "-m", "experiments.placement.coloquinte_peer", design, WORK / "coloquinte.pl"
+        ),
+    }
+    for (name, run), label in zip(runs.items(), ("tpuml", "Coloquinte, effort 3"), strict=True):
+        verdict = placement.score(placement.read_placement(placement.read(design), WORK / name))
+        tables.row(label, verdict.full_hpwl / 1e6, verdict.legal, round(run.seconds), round(run.cpu_seconds), digits=3)
+
+
+def generated(family: str, size: int) -> Path:
+    placement.write(next(placement.generate(family, size, seed=7)), aux := WORK / f"{family}-{size}.aux")
+    return aux
+
+
+def many_macros() -> None:
+    design = generated("floorplan", 8000)
+    tables.header("8,000 macros", "full HPWL", "seconds", "GiB")
+    for flags in ((), ("--no-refine",), ("--no-refine", "--policy", "greedy")):
+        run = solve(design, "many.pl", *flags)
+        tables.row(" ".join(flags) or "defaults", round(run.result["full_hpwl"]), round(run.seconds), run.gibibytes)
+
+
+def many_cells() -> None:
+    tables.header("cells", "seconds", "CPU-s", "GiB")
+    for size in (100_000, 1_000_000):
+        run = solve(generated("cells", size), "many.pl")
+        tables.row(f"{size:,}", round(run.seconds), round(run.cpu_seconds), run.gibibytes)
+
+
+if __name__ == "__main__":
+    TABLES = {
+        "circuits": ten_circuits,
+        "starts": starts,
+        "formats": formats,
+        "coloquinte": coloquinte,
+        "macros": many_macros,
+        "cells": many_cells,
+    }
+    TABLES[sys.argv[1]](*sys.argv[2:])

@@ -1,0 +1,69 @@
+"""Macro wirelength on ibm01 to ibm04, on ChiPFormer's 256 nodes: `rollouts`, `annealing`, `finetuning` or `all-macros`."""
+
+import shutil
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+
+from experiments import tables
+from experiments.data import OUT
+from experiments.placement import circuits
+from tpuml import placement
+from tpuml.placement import features, macros, ordering, policy
+from tpuml.placement.settings import Network
+
+
+def row(name: str, designs: list[placement.Design], place: Callable[[placement.Design], placement.Placement]) -> None:
+    verdicts = [placement.score(place(design)) for design in designs]
+    assert all(verdict.legal for verdict in verdicts)
+    lengths = [verdict.macro_hpwl / 1e5 for verdict in verdicts]
+    tables.row(name, *lengths, tables.geometric_mean(lengths), digits=3)
+
+
+def greedy_in_paper_order(design: placement.Design) -> placement.Placement:
+    netlist = macros.extract(design)
+    posed = features.pose(netlist, Network(), order=ordering.paper_order(netlist))
+    cells = next(policy.rollouts(Network(), None, posed, 0, range(1)))
+    return macros.to_placement(design, policy.layout(netlist, posed, cells))
+
+
+def finetuning(designs: list[placement.Design]) -> None:
+    shutil.rmtree(OUT / "finetune", ignore_errors=True)
+    for start, rollouts in (("pretrained", 300), ("random", 300), ("pretrained", 2000)):  # the last continues the first
+
+        def tune(design: placement.Design, start: str = start, rollouts: int = rollouts) -> placement.Placement:
+            settings = replace(placement.FINETUNING_PRESETS["default"], rollouts=rollouts)
+            return placement.finetune(
+                design, OUT / "finetune" / start / design.name, settings, from_scratch=start == "random"
+            )
+
+        row(f"`finetune`, {rollouts:,} rollouts, from {start} weights", designs, tune)
+
+
+def main(table: str, *models: str) -> None:
+    designs = [(circuits.macros if table == "all-macros" else circuits.paper_nodes)(name) for name in circuits.REPORTED]
+    tables.header("macro HPWL, 1e5", *circuits.REPORTED, "geometric mean")
+    if table == "rollouts":
+        row("greedy, ChiPFormer's order", designs, greedy_in_paper_order)
+        row(
+            "`--policy greedy`",
+            designs,
+            lambda design: placement.solve(design, policy="greedy", samples=1, refine=False),
+        )
+        for model in (None, *models):
+            row(
+                f"learned {model or ''}",
+                designs,
+                lambda d, model=model: placement.solve(d, model=model, samples=1, refine=False),
+            )
+    elif table == "finetuning":
+        finetuning(designs)
+    else:
+        row("defaults", designs, placement.solve)
+    if table == "annealing":
+        row("defaults, from `--policy greedy`", designs, lambda design: placement.solve(design, policy="greedy"))
+        row("`--time-limit 60`", designs, lambda design: placement.solve(design, time_limit=60))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

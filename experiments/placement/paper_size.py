@@ -1,0 +1,59 @@
+"""The published network: its cost on a CPU (`speed`), and link prediction of its autoencoder (`token`)."""
+
+import sys
+from dataclasses import replace
+
+import jax
+import numpy as np
+
+from experiments import tables
+from experiments.data import OUT
+from experiments.placement import circuits
+from tpuml import placement
+from tpuml.core.clock import Stopwatch
+from tpuml.core.compilation import Compiled, reuse_freed_memory
+from tpuml.core.shards import Shards
+from tpuml.core.trainer import Trainer
+from tpuml.placement import autoencoder, features, macros, policy
+from tpuml.placement.token_training import TokenObjective, TokenSettings
+
+PAPER = placement.PRESETS["paper"]
+
+
+def speed() -> None:
+    reuse_freed_memory()
+    network, key = PAPER.network, jax.random.key(0)
+    posed, token = (
+        features.pose(macros.extract(circuits.paper_nodes("ibm01")), network),
+        np.zeros(autoencoder.CHANNELS, np.float32),
+    )
+    weights = jax.jit(lambda: policy.init(network, posed.episode, key))()
+
+    def loss(weights: object, episode: features.Episode, cells: jax.Array) -> jax.Array:
+        return policy.imitate(network, policy.Learned(weights, token), episode, cells, 1, key).cross_entropy
+
+    gradient = Compiled(jax.grad(loss))
+    for _ in range(2):  # the second time is warm
+        watch = Stopwatch()
+        drawn = list(policy.rollouts(network, policy.Learned(weights, token), posed, 0, range(policy.BATCH)))
+        rollout, watch = watch.cpu_seconds / policy.BATCH, Stopwatch()
+        jax.block_until_ready(gradient(weights, posed.episode, drawn[0].astype(np.float32)))
+    tables.header("parameters", "CPU-s per rollout", "CPU-s forward and backward")
+    tables.row(f"{sum(array.size for array in jax.tree.leaves(weights)):,}", rollout, watch.cpu_seconds)
+
+
+def token() -> None:
+    names = [name for name in sorted(circuits.REPORTED + circuits.TRAINING) if name != "ibm14"]  # it has no list
+    shards = Shards(
+        placement.prepare(map(circuits.paper_nodes, names), OUT / "token-shards", episodes=1, expert="greedy")
+    )
+    columns = ("test_auc", "test_precision", "test_auc_within", "test_precision_within")
+    tables.header("", *columns)
+    for name, variational in (("GAE", False), ("VGAE", True)):
+        objective = TokenObjective(shards, replace(TokenSettings.within(PAPER), variational=variational))
+        metrics = objective.evaluate(Trainer(objective).fit()[0].weights["token"], {}).metrics
+        tables.row(name, *(metrics[column] for column in columns), digits=3)
+
+
+if __name__ == "__main__":
+    {"speed": speed, "token": token}[sys.argv[1]]()
