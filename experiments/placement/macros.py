@@ -1,4 +1,4 @@
-"""Macro wirelength on ibm01 to ibm04, on ChiPFormer's 256 nodes: `rollouts`, `annealing`, `finetuning` or `all-macros`."""
+"""Macro HPWL of ChiPFormer's 256 nodes of ibm01 to ibm04: `rollouts`, `annealing`, `finetuning` or `all-macros`."""
 
 import shutil
 import sys

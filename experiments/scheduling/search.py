@@ -28,9 +28,9 @@ def peers() -> None:
     from experiments.scheduling import cp_sat
 
     families = {
-        "ta01, ta21, ta41, ta61": islice(sets.job_shops("ta"), 0, 80, 20),
+        "ta21, ta41, ta61": islice(sets.job_shops("ta"), 20, 80, 20),
         "abz7": islice(sets.job_shops("abz7"), 1),
-        "ft10, la21, orb01": (case for name in ("ft10", "la21", "orb01") for case in sets.job_shops(name)),
+        "ft10, la21": (case for name in ("ft10", "la21") for case in sets.job_shops(name)),
         "bel00": sets.job_shops("bel00"),
         "first of 25x20": islice(sets.paper_shops("25x20"), 1),
         "second of TPC-H-50 and -150": (case for name in tpch.SETS[::2] for case in islice(sets.queries(name), 1, 2)),

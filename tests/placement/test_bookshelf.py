@@ -5,11 +5,13 @@ import pytest
 
 from tpuml import InputError, placement
 
-ROW = "CoreRow Horizontal\n Coordinate : {}\n Height : 2\n Sitewidth : 1\n Sitespacing : 1\n Siteorient : 1\n SubrowOrigin : 10 NumSites : 20\nEnd\n"
+ROW = "CoreRow Horizontal\n Coordinate : {}\n Height : 2\n Sitewidth : 1\n Sitespacing : 1\n"
+ROW += " Siteorient : 1\n SubrowOrigin : 10 NumSites : 20\nEnd\n"
 FILES = {
     "aux": "RowBasedPlacement : d.nodes d.nets d.wts d.pl d.scl",
     "nodes": "UCLA nodes 1.0\nNumNodes : 5\nA 4 6\nB 5.0 4\nc 3 2\np 1 1 terminal\nF 2 4 terminal\n",
-    "nets": "NumNets : 2\nNumPins : 9\nNetDegree : 2 n\n A I : 1 2\n# inside\n B O : 0 0\nNetDegree : 3\n A\n c B\n p B : 0 0\n",
+    "nets": "NumNets : 2\nNumPins : 9\nNetDegree : 2 n\n A I : 1 2\n# inside\n B O : 0 0\n"
+    "NetDegree : 3\n A\n c B\n p B : 0 0\n",
     "pl": "NumTerminals : 2\nA 10 0 : FN\nB 20 2\nc 14 8 : N\np -3 0 : N /FIXED\nF 28 0\n",
     "scl": "NumRows : 5\n" + "".join(ROW.format(y) for y in range(0, 10, 2)),
 }

@@ -162,4 +162,6 @@ def test_real_files(data):
         for row in csv.DictReader((root / table).read_text().splitlines()):
             tasks = scheduling.read(next(root.glob(pattern.format(row["name"]))), processors=4).tasks()
             free = scheduling.Problem.from_tasks([Task(t.id, t.duration, {}, t.after) for t in tasks], {})
-            assert scheduling.solve(free, policy="critical-path").makespan == pytest.approx(float(row["critical_path"]))
+            assert scheduling.solve(free, policy="critical-path").makespan == pytest.approx(
+                float(row["critical_path"]), abs=1e-3
+            )

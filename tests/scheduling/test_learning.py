@@ -91,7 +91,7 @@ def test_padding_and_neighbours_change_nothing(preset):
     alone = policy.encode(chosen.module, weights, graphs.stack([padded(problems[0], 32)]))
     together = policy.encode(chosen.module, weights, graphs.stack([padded(problem, 96) for problem in problems]))
     np.testing.assert_allclose(together[0][0, :30], alone[0][0, :30], atol=2e-4, rtol=1e-4)
-    assert together[1][0] == pytest.approx(alone[1][0], rel=1e-4)
+    np.testing.assert_allclose(together[1][0], alone[1][0], rtol=1e-4)
 
 
 def test_a_bucket_compiles_once():

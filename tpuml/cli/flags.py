@@ -16,6 +16,7 @@ from tpuml.core.errors import InputError
 T = TypeVar("T")
 Inline = Annotated[T, tyro.conf.arg(name="")]
 """A dataclass whose fields are flags of the command itself."""
+Json = Annotated[bool, tyro.conf.arg(help="Print one JSON object a line.")]
 Repeated = tyro.conf.UseAppendAction
 Positional = tyro.conf.Positional
 
@@ -24,8 +25,7 @@ _STYLE = (tyro.conf.FlagCreatePairsOff, tyro.conf.HelptextFromCommentsOff, tyro.
 
 @dataclass(frozen=True)
 class Display:
-    json: bool = False
-    """Print one JSON object a line."""
+    json: Json = False
     plot: Path | None = None
     """Draw the result in this .png, .svg or .pdf file."""
 
@@ -49,8 +49,7 @@ class Configured:
     """The settings to start from: `default` suits a CPU, and `paper` is the published configuration."""
     config: Path | None = None
     """A TOML file of settings, which override the preset's. Flags override both."""
-    json: bool = False
-    """Print one JSON object."""
+    json: Json = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,6 +77,24 @@ class WithSettings:
         both = make_dataclass("Flags", [("own", inline[self.own_flags]), ("settings", inline[type(base)], base)])
         flags = parse(both, name, arguments, description=self.function.__doc__)
         self.function(flags.own, settings.override(flags.settings, {}))
+
+
+def write_generated(package: Any, suffix: str, out: Path, family: str, as_json: bool, **options: Any) -> None:
+    generate, write = package.generate, package.write
+    watch = Stopwatch()
+    for made in generate(family, **options):
+        write(made, out / f"{made.name}{suffix}")
+    output.report(family, {"count": options["count"], "out": str(out)}, watch, as_json)
+
+
+def write_shards(package: Any, inputs: Sequence[Path], out: Path, as_json: bool, **options: Any) -> None:
+    from tpuml.core.shards import Shards
+
+    prepare = package.prepare
+    watch = Stopwatch()
+    prepare(inputs, out, progress=output.show_progress(), **options)
+    source = " ".join(map(str, inputs)) if as_json else out
+    output.report(source, Shards(out).manifest["counts"], watch, as_json)
 
 
 def train_command(package: Any, task: str) -> WithSettings:

@@ -27,10 +27,6 @@ def report(source: Path | str, figures: dict[str, Any], watch: Stopwatch, as_jso
         print(printable(f"  {fault}"))
 
 
-def wrote(path: Path, what: str) -> None:
-    print(printable(f"{path}: {what}"))
-
-
 def show_progress() -> bool:
     return sys.stderr.isatty()
 
@@ -38,4 +34,4 @@ def show_progress() -> bool:
 def _short(value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return f"{value:.{4 if abs(value) < 1 else 10}g}" if isinstance(value, float) else str(value)
+    return f"{value:.{4 if abs(value) < 100 else 10}g}" if isinstance(value, float) else str(value)

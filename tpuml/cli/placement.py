@@ -14,7 +14,9 @@ from tpuml.core.errors import InputError
 from tpuml.placement.settings import EPISODES, TASK, Expert, Problem, Solving
 
 
-def generate(out: Path, family: str = "mixed", size: int | None = None, count: int = 1, seed: int = 0) -> None:
+def generate(
+    out: Path, family: str = "mixed", size: int | None = None, count: int = 1, seed: int = 0, json: flags.Json = False
+) -> None:
     """Write synthetic circuits as Bookshelf files.
 
     Args:
@@ -24,9 +26,7 @@ def generate(out: Path, family: str = "mixed", size: int | None = None, count: i
         count: How many circuits.
         seed: Seed of the generator.
     """
-    for design in placement.generate(family, size, count, seed):
-        placement.write(design, out / f"{design.name}.aux")
-    output.wrote(out, f"{count} of the family {family}")
+    flags.write_generated(placement, ".aux", out, family, json, size=size, count=count, seed=seed)
 
 
 def prepare(
@@ -38,6 +38,7 @@ def prepare(
     expert: Expert = "anneal",
     demonstrations: Sequence[Path] = (),
     seed: int = 0,
+    json: flags.Json = False,
 ) -> None:
     """Turn designs into shards of expert episodes for training.
 
@@ -51,8 +52,7 @@ def prepare(
         seed: Seed of the expert.
     """
     options = {"episodes": episodes, "expert": expert, "demonstrations": demonstrations, "seed": seed}
-    placement.prepare(inputs, out, valid=valid, progress=output.show_progress(), **options, **asdict(problem))
-    output.wrote(out, "shards")
+    flags.write_shards(placement, inputs, out, json, valid=valid, **options, **asdict(problem))
 
 
 def solve(

@@ -13,7 +13,9 @@ from tpuml.core.errors import located
 from tpuml.ranking.settings import TASK
 
 
-def generate(out: Path, family: str = "layout", size: int | None = None, count: int = 1, seed: int = 0) -> None:
+def generate(
+    out: Path, family: str = "layout", size: int | None = None, count: int = 1, seed: int = 0, json: flags.Json = False
+) -> None:
     """Write synthetic layout graphs, labelled by a toy cost model.
 
     Args:
@@ -23,9 +25,7 @@ def generate(out: Path, family: str = "layout", size: int | None = None, count: 
         count: How many graphs.
         seed: Seed of the generator.
     """
-    for graph in ranking.generate(family, size, count, seed):
-        ranking.write(graph, out / f"{graph.name}.npz")
-    output.wrote(out, f"{count} of the family {family}")
+    flags.write_generated(ranking, ".npz", out, family, json, size=size, count=count, seed=seed)
 
 
 def prepare(
@@ -35,6 +35,7 @@ def prepare(
     collection: str | None = None,
     hold_out: int = 0,
     seed: int = 0,
+    json: flags.Json = False,
 ) -> None:
     """Turn labelled graphs into shards for training.
 
@@ -46,9 +47,7 @@ def prepare(
         hold_out: Distinct configs of each graph that go to OUT/held_out/STEM.npz, and not into the shards.
         seed: Seed of that choice.
     """
-    progress = output.show_progress()
-    ranking.prepare(inputs, out, valid=valid, collection=collection, hold_out=hold_out, seed=seed, progress=progress)
-    output.wrote(out, "shards")
+    flags.write_shards(ranking, inputs, out, json, valid=valid, collection=collection, hold_out=hold_out, seed=seed)
 
 
 def predict(

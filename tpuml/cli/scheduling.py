@@ -32,7 +32,9 @@ class Resources:
         return {"processors": self.processors, "capacity": capacity}
 
 
-def generate(out: Path, family: str = "jobshop", size: int | None = None, count: int = 1, seed: int = 0) -> None:
+def generate(
+    out: Path, family: str = "jobshop", size: int | None = None, count: int = 1, seed: int = 0, json: flags.Json = False
+) -> None:
     """Write synthetic problems as task-graph JSON.
 
     Args:
@@ -43,13 +45,15 @@ def generate(out: Path, family: str = "jobshop", size: int | None = None, count:
         count: How many problems.
         seed: Seed of the generator.
     """
-    for problem in scheduling.generate(family, size, count, seed):
-        scheduling.write(problem, out / f"{problem.name}.json")
-    output.wrote(out, f"{count} of the family {family}")
+    flags.write_generated(scheduling, ".json", out, family, json, size=size, count=count, seed=seed)
 
 
 def prepare(
-    inputs: Positional[list[Path]], out: Path, resources: Inline[Resources], valid: Sequence[Path] = ()
+    inputs: Positional[list[Path]],
+    out: Path,
+    resources: Inline[Resources],
+    valid: Sequence[Path] = (),
+    json: flags.Json = False,
 ) -> None:
     """Turn problems into shards for training.
 
@@ -58,8 +62,7 @@ def prepare(
         out: The folder of shards.
         valid: Files or folders for validation.
     """
-    scheduling.prepare(inputs, out, valid=valid, progress=output.show_progress(), **resources.options())
-    output.wrote(out, "shards")
+    flags.write_shards(scheduling, inputs, out, json, valid=valid, **resources.options())
 
 
 def solve(
@@ -115,10 +118,9 @@ def score(
         schedule: Its schedule, as JSON or CSV.
     """
     display.check()
+    check, read = scheduling.score, scheduling.read
     watch = Stopwatch()
-    result = scheduling.read_schedule(scheduling.read(input, **resources.options()), schedule)
-    with start_up():
-        check = scheduling.score
+    result = scheduling.read_schedule(read(input, **resources.options()), schedule)
     verdict = check(result)
     figures = {**_figures(verdict), "legal": verdict.legal, "faults": verdict.faults}
     output.report(input, figures, watch, display.json)

@@ -70,6 +70,13 @@ def parse(kind: type[S], values: Mapping[str, Any]) -> S:
         raise InputError(f"setting {where.rstrip('`') or kind.__name__}: {problem}".replace("`", "")) from None
 
 
+def check_naturals(**values: int) -> None:
+    """For seeds and counts that are plain arguments."""
+    for name, value in values.items():
+        if not 0 <= value < 2**32:
+            raise InputError(f"--{name.replace('_', '-')} is {value}; give a whole number from 0 to {2**32 - 1}")
+
+
 def override(settings: S, changes: Mapping[str, Any]) -> S:
     """A checked copy with some values changed. A nested table changes only the keys that it has."""
     values = asdict(settings)  # type: ignore[call-overload]

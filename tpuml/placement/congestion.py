@@ -7,7 +7,7 @@ from tpuml.placement.types import Placement
 
 BINS = 64
 _PEAK_SHARE = 0.01
-_AIM = 0.9
+_AIM = 0.75
 _FULLEST = 0.92
 
 

@@ -90,7 +90,7 @@ def pose(
     slots: int = 0,
     nets: int = 0,
 ) -> Posed:
-    """The episode of a problem. Its steps are padded to a bucket, as are its pin slots and nets, to at least those given."""
+    """The episode of a problem. Steps, pin slots and nets are padded to buckets, no smaller than those given."""
     order = placing_order(macros, network) if order is None else order
     grid = grid or grid_size(network, len(order))
     pitch, tied = macros.canvas / grid, ordering.ties(macros)[order][:, order]

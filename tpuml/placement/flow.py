@@ -7,11 +7,11 @@ from tpuml.core.settings import Search
 from tpuml.placement import alignment, macros
 from tpuml.placement.analytical.descent import GlobalPlacer, Stage
 from tpuml.placement.macros import Layout, Macros
-from tpuml.placement.search import detailed, rows
+from tpuml.placement.search import detailed, mirroring, rows
 from tpuml.placement.types import Design, Placement
 
 FROM_NOTHING = Stage(first_weight=1e-6, last_weight=5, growth=1.013)
-AROUND_MACROS = Stage(first_weight=1e-6, last_weight=1e-3, growth=1.04)
+AROUND_MACROS = Stage(first_weight=1e-6, last_weight=2e-2, growth=1.03)
 ALL_FREE = Stage(first_weight=3e-5, last_weight=5, growth=1.013)
 CELLS_ALONE = Stage(first_weight=2e-2, last_weight=20, growth=1.015)
 
@@ -31,8 +31,12 @@ def place(
     refine, seed = options.refine, options.seed
     placer = GlobalPlacer(design, seed, supervisor, swelling)
     if isinstance(start, Placement):
-        layout = macros.to_layout(start)
-        placer.put(start.position, ~np.isnan(start.position[:, 0]))
+        layout, cells = macros.to_layout(start), start.position[design.movable & ~design.macro]
+        # Files leave unplaced cells without a position, or all at one.
+        unplaced = np.isnan(cells).any() or 2 * len(np.unique(cells, axis=0)) < len(cells)
+        placer.put(start.position, design.macro if unplaced else design.movable)
+        if unplaced:
+            placer.spread(AROUND_MACROS, hold_macros=True)
     elif start is None:
         placer.spread(FROM_NOTHING, hold_macros=False)
         layout = Layout.upright(placer.corners[design.macro] - design.core[:2])
@@ -51,7 +55,7 @@ def place(
         design, position, np.where(design.movable & ~design.macro, 0, placement.orientation).astype(np.int8)
     )
     if refine and not isinstance(start, Placement):
-        placement = macros.best_mirrored(placement)
+        placement = mirroring.best_mirrored(placement)
     if not design.standard_cells.any():
         return placement
     placement = rows.legalise(placement)

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from tpuml.core.errors import InputError
+from tpuml.core.settings import check_naturals
 from tpuml.placement.types import MAX_NODES, Design, Nets, Rows
 
 FAMILIES = ("mixed", "floorplan", "cells")
@@ -20,6 +21,7 @@ _CELL_AREA = 6.5 * _ROW_HEIGHT
 
 def generate(family: str = "mixed", size: int | None = None, count: int = 1, seed: int = 0) -> Iterator[Design]:
     """Circuits. `size` counts macros in `mixed` and in `floorplan`, which has no cells; in `cells` it counts cells."""
+    check_naturals(count=count, seed=seed)
     if family not in FAMILIES:
         raise InputError(f"there is no family {family!r}; choose from {', '.join(FAMILIES)}")
     largest = MAX_NODES // (2 if family == "cells" else 2 * _CELLS_PER_MACRO)

@@ -120,35 +120,6 @@ def to_placement(design: Design, layout: Layout) -> Placement:
     return replace(Placement.given(design), position=position, orientation=orientation)
 
 
-def best_mirrored(placement: Placement) -> Placement:
-    """Each macro mirrored along any axis on which that shortens its nets, as far as its symmetry and tracks allow."""
-    design, orientation = placement.design, placement.orientation.copy()
-    nets = design.nets.select(~np.isnan(placement.position[design.nets.node, 0]))
-    pins, net = placement.pin_positions(nets), nets.of_pin
-    by_node = np.argsort(nets.node, kind="stable")
-    first = np.searchsorted(nets.node[by_node], np.arange(len(orientation) + 1))
-    allowed = design.may_mirror & (
-        np.isclose(design.tracks.phase, design.tracks.mirrored_phase) if design.tracks else True
-    )
-    for node in np.flatnonzero(design.macro & (np.bincount(nets.node, nets.offset.any(axis=1), len(orientation)) > 0)):
-        own = by_node[first[node] : first[node + 1]]
-        touched = np.unique(net[own])
-        degree = nets.first[touched + 1] - nets.first[touched]
-        starts = np.cumsum(degree) - degree
-        rows = np.arange(degree.sum()) + np.repeat(nets.first[touched] - starts, degree)
-        mirrored = np.where(
-            nets.node[rows, None] == node, 2 * placement.position[node] + design.size[node] - pins[rows], pins[rows]
-        )
-        before, after = (
-            nets.weight[touched] @ (np.maximum.reduceat(x, starts) - np.minimum.reduceat(x, starts))
-            for x in (pins[rows], mirrored)
-        )
-        better = (after < before) & allowed[node]
-        pins[rows] = np.where(better, mirrored, pins[rows])
-        orientation[node] ^= better @ np.array([1, 2])
-    return replace(placement, orientation=orientation)
-
-
 def as_design(macros: Macros) -> Design:
     """The macros and obstacles as a design of their own, to draw or to measure. Fixed pins are left out."""
     low, high = np.hsplit(macros.obstacles, 2)

@@ -30,7 +30,7 @@ def ties(macros: Macros) -> sparse.csr_array:
 
 
 def paper_order(macros: Macros, net_bonus: float = 1000, number_bonus: float = 1e-8) -> np.ndarray:
-    """ChiPFormer's: the macro on most nets, then by area, nets and neighbours so far. It depends on the unit of length."""
+    """ChiPFormer's, which depends on the unit: the macro on most nets, then by area, nets and neighbours so far."""
     on_net = incidence(macros)
     nets, by_macro = macros.weight @ on_net, on_net.T.tocsr()
     merit = macros.size.prod(axis=1) + net_bonus * nets
@@ -63,8 +63,8 @@ def growth_order(macros: Macros, tied: sparse.csr_array) -> np.ndarray:
 def indirect_ties(tied: sparse.csr_array, most: int) -> tuple[np.ndarray, np.ndarray]:
     """For each step, the earlier steps that it is tied to through macros still to come, and how strongly.
 
-    Rows and columns of `tied` are steps. Later macros are eliminated one by one, as in Gaussian elimination, keeping the
-    strongest ties of each.
+    Rows and columns of `tied` are steps. Later macros are eliminated one by one, as in Gaussian elimination, keeping
+    the strongest ties of each.
     """
     count, lower = tied.shape[0], sparse.tril(tied, -1).tocoo()
     direct: list[dict[int, float]] = [{} for _ in range(count)]

@@ -10,6 +10,7 @@ import numpy as np
 from tpuml.core import arrays, files, kernels, shards
 from tpuml.core.errors import InputError, located
 from tpuml.core.progress import tracked
+from tpuml.core.settings import check_naturals
 from tpuml.placement import features, formats, macros, ordering
 from tpuml.placement.macros import Layout, Macros
 from tpuml.placement.search import annealing
@@ -20,7 +21,7 @@ from tpuml.placement.types import Design
 _EXPERT_MOVES = 5000
 """Annealing moves per macro and episode."""
 _ROOMY = 0.7
-"""The expert anneals whole-cell footprints, which the policy can copy, if they fill less than this share of the grid."""
+"""The expert anneals whole-cell footprints, which the policy can copy, if they fill less of the grid than this."""
 
 Source = files.PathLike | Design
 
@@ -43,8 +44,7 @@ def prepare(
     Further options are those of `read`.
     """
     sources, unused = _sources(list(inputs), list(valid)), [Path(path) for path in demonstrations]
-    if episodes < 0:
-        raise InputError(f"--episodes is {episodes}; give 0 or more")
+    check_naturals(episodes=episodes, seed=seed)
     with shards.create(out, TASK) as writer:
         for index, (split, source) in enumerate(tracked(sources, "preparing", progress)):
             design = source if isinstance(source, Design) else formats.read(source, **problem)

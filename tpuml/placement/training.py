@@ -125,7 +125,7 @@ class PolicyObjective(Objective):
         return cloning_loss(jax.vmap(of_episode)(*batch.slots, jax.random.split(key, len(batch.weight))), batch.weight)
 
     def evaluate(self, weights: Tree, state: Tree) -> Evaluation:
-        """The likeliest rollout's wirelength, as a geometric mean. Without validation data, one circuit is only shown."""
+        """The likeliest rollout's wirelength, as a geometric mean. With no validation data, a circuit is shown."""
         weights, judged = jax.device_get(weights), []
         for index in range(len(self.shards.train), len(self._items)) or [0]:
             netlist, posed, token = self._circuit(index)

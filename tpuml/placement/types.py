@@ -105,7 +105,7 @@ class Design:
     soft: bool = False
     """Whether the movable nodes other than macros may overlap, as Circuit Training's clusters and cells do."""
     symmetry: Bool[np.ndarray, "nodes 3"] | None = None
-    """Whether each node may be mirrored in x, mirrored in y and turned. None: mirroring is free, and nothing is checked."""
+    """Whether each node may be mirrored in x, mirrored in y and turned. With None, any way is legal."""
     tracks: Tracks | None = None
     routing: Routing | None = None
     density: float = 1.0

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from tpuml.core.errors import InputError
+from tpuml.core.settings import check_naturals
 from tpuml.ranking import configs, schema
 from tpuml.ranking.types import Graph
 
@@ -21,6 +22,7 @@ _CHOICES = 5
 
 def generate(family: str = "layout", size: int | None = None, count: int = 1, seed: int = 0) -> Iterator[Graph]:
     """Labelled graphs of about `size` nodes, a third of them configurable."""
+    check_naturals(count=count, seed=seed)
     if family not in FAMILIES:
         raise InputError(f"there is no family {family!r}; choose from {', '.join(FAMILIES)}")
     if size is not None and not _SIZES[0] <= size <= _SIZES[1]:

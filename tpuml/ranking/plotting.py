@@ -36,5 +36,5 @@ def _draw(axes: Axes, ranking: Ranking) -> None:
     axes.plot([0, len(order)], [0, len(order)], color="#999999", linewidth=0.8)
     axes.plot(measured, ".", markersize=3, alpha=min(0.7, 25 / np.sqrt(len(order) + 1)), rasterized=True)
     verdict = score(ranking)
-    title = f"{graph.name[:50]}\nKendall's tau {verdict.kendall_tau:.3f}; first pick takes {verdict.slowdown:.3f} of the best time"
-    axes.set(ylabel="measured place", title=title)
+    summary = f"Kendall's tau {verdict.kendall_tau:.3f}; first pick takes {verdict.slowdown:.3f} of the best time"
+    axes.set(ylabel="measured place", title=f"{graph.name[:50]}\n{summary}")

@@ -29,6 +29,7 @@ def predict(graph: Graph, *models: Model | files.PathLike, seed: int = 0) -> Ran
     """Order a graph's configs, fastest first. Several models are averaged."""
     if not models:
         raise InputError("no ranker is shipped; train one with `tpuml rank train`, and name it with --model")
+    settings.check_naturals(seed=seed)
     reuse_freed_memory()
     with start_up():
         loaded = [model_file.load(model, TASK) for model in models]
@@ -47,7 +48,7 @@ def config_scores(model: Model, pruned: features.Pruned, choice: np.ndarray, see
     """Configs are dealt into chunks of nearly equal size, since with attention across configs a score depends on it."""
     chosen, shape = settings.parse(Settings, model.settings), features.bucket(**pruned.sizes)
     weights, graph = jax.device_put((model.weights, features.graph(pruned, model.statistics, shape)))
-    random, scores = np.random.default_rng(settings.parse(settings.Search, {"seed": seed}).seed), np.zeros(len(choice))
+    random, scores = np.random.default_rng(seed), np.zeros(len(choice))
     shuffles = chosen.shuffles if chosen.network.cross_config and len(choice) > chosen.chunk else 1
     for _ in range(shuffles):
         chunks: Sequence[np.ndarray] = np.array_split(random.permutation(len(choice)), -(-len(choice) // chosen.chunk))

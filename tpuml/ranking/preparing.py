@@ -10,6 +10,7 @@ import numpy as np
 from tpuml.core import files, shards
 from tpuml.core.errors import InputError, listed, located
 from tpuml.core.progress import tracked
+from tpuml.core.settings import check_naturals
 from tpuml.ranking import features, formats
 from tpuml.ranking.scoring import runtimes
 from tpuml.ranking.settings import TASK
@@ -34,8 +35,7 @@ def prepare(
     `hold_out` distinct configs of each graph go to `out/held_out/STEM.npz` instead, and no copy of them stays.
     """
     splits, skipped = files.find_splits(inputs, valid, formats.SUFFIXES), []
-    if hold_out < 0:
-        raise InputError(f"--hold-out is {hold_out}; give 0 or more")
+    check_naturals(hold_out=hold_out, seed=seed)
     with shards.create(out, TASK) as writer:
         for split, path in tracked([(s, path) for s in splits for path in splits[s]], "preparing", progress):
             graph = formats.read(path, collection)

@@ -21,7 +21,7 @@ _AXIS_LIST, _REVERSALS, _INPUT_SPATIAL, _KERNEL_SPATIAL = slice(31, 37), slice(9
 
 
 def recover_padding(features: np.ndarray, opcode: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """The features with -1 in the unused slots of each list of axes, where the files have a 0 that looks like axis 0."""
+    """The features with -1 in the unused slots of each list of axes, where the files' 0 looks like axis 0."""
     rank = np.count_nonzero(features[:, DIMENSIONS] > 0, axis=1)
     operand_rank = np.zeros_like(rank)
     np.maximum.at(operand_rank, edges[:, 0], rank[edges[:, 1]])

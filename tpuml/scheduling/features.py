@@ -55,7 +55,7 @@ def graph(problem: Problem, instance: Instance) -> jraph.GraphsTuple:
 
 
 def _features(instance: Instance, forward: np.ndarray, backward: np.ndarray, follower: np.ndarray) -> np.ndarray:
-    """`forward` is the critical-path rule's start time; `backward` the time left after a start, by that rule reversed."""
+    """`forward` is the critical-path rule's start; `backward` the time left from a start, by that rule reversed."""
     duration, head, tail, unit = instance.duration, instance.head, instance.tail, instance.unit
     count, reverse_order = len(duration), instance.order[::-1].copy()
     longest = (duration + tail).max()

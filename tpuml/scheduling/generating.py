@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tpuml.core.errors import InputError
+from tpuml.core.settings import check_naturals
 from tpuml.scheduling.families import dags, shops
 from tpuml.scheduling.types import MAX_TASKS, Problem
 
@@ -38,6 +39,7 @@ FAMILIES = {
 
 def generate(family: str = "jobshop", size: int | None = None, count: int = 1, seed: int = 0) -> Iterator[Problem]:
     """Problems of about `size` tasks. Besides `FAMILIES`, there are `mixed`, and `taillard` for ta01 to ta10."""
+    check_naturals(count=count, seed=seed)
     if family not in (*FAMILIES, "mixed", "taillard"):
         raise InputError(f"there is no family {family!r}; choose from {', '.join(FAMILIES)}, mixed, taillard")
     if size is not None and not 1 <= size <= MAX_TASKS:

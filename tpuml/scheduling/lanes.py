@@ -18,7 +18,7 @@ def rows_by_resource(problem: Problem) -> list[np.ndarray]:
 
 
 def pack(schedule: Schedule, tasks: np.ndarray) -> np.ndarray:
-    """The lowest lane that is free when each task starts. A task of length zero occupies none, and is shown in lane 0."""
+    """The lowest lane that is free when each task starts. A task of length zero takes none, and shows in lane 0."""
     start, end = schedule.start[tasks].tolist(), schedule.end[tasks].tolist()
     lane = np.zeros(len(tasks), int)
     busy: list[tuple[float, int]] = []

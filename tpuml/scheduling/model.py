@@ -67,7 +67,7 @@ class Encoder(nn.Module):
 
     @nn.compact
     def __call__(self, graph: jraph.GraphsTuple) -> tuple[Float[Array, "nodes outputs"], Float[Array, ""]]:
-        """Each task's coefficients followed by the graph's leanings; and the mean square that the norm penalty acts on."""
+        """Each task's coefficients followed by the graph's leanings; and the mean square for the norm penalty."""
         real, width = node_mask(graph)[:, None], self.network.width
         x = nn.Dense(width)(graph.nodes.features)
         for _ in range(self.network.layers):

@@ -29,7 +29,7 @@ class Samples(NamedTuple):
     log_probability: np.ndarray
     """Mean over each sample's contested choices."""
     gradient: np.ndarray
-    """Of each sample's total log-probability, by the coefficients: (samples, tasks, SIGNALS). Empty unless asked for."""
+    """Of each sample's total log-probability, by the coefficients: (samples, tasks, SIGNALS). Empty unless wanted."""
 
 
 class _Shop(NamedTuple):

@@ -38,7 +38,7 @@ def solve(
 ) -> Schedule:
     """A short, legal schedule, with a lower bound. The options are those of `tpuml schedule solve`.
 
-    Ctrl-C during the search returns the best so far, marked `interrupted`. The time limit counts from `watch`, if given.
+    Ctrl-C during the search returns the best so far, marked `interrupted`. A time limit counts from `watch`.
     """
     search = settings.parse(
         settings.Search, {"samples": samples, "refine": refine, "time_limit": time_limit, "seed": seed}

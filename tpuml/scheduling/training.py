@@ -85,7 +85,7 @@ class SchedulingObjective(Objective):
 
     def init(self, key: jax.Array) -> Tree:
         smallest = min(self.shards.train, key=lambda item: item.sizes["tasks"])
-        return self.policy.module.init(key, self._example(smallest).graph)["params"]
+        return self.policy.module.init(key, jax.device_put(self._example(smallest).graph))["params"]
 
     def init_state(self, weights: Tree) -> dict[str, Tree]:
         """The greedy baseline is that of the best model so far, which is kept here."""

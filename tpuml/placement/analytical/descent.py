@@ -22,8 +22,7 @@ _HURRIED_GROWTH = 1.12
 
 @dataclass(frozen=True)
 class Stage:
-    """Density weights are per bin, and over the mean weight of the nets on a bin's worth of cells. In that unit, designs
-    of every size spread at the same weights."""
+    """Density weights are in units of a system's stiffness, in which designs of every size spread alike."""
 
     first_weight: float
     last_weight: float

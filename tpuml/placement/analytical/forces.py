@@ -66,7 +66,7 @@ def _overlap(centre: Array, half: Array, bins: int) -> Array:
 
 
 def _slopes(system: System, charge: Array) -> tuple[Array, Array]:
-    """Of the potential that solves Poisson's equation with no flow through the edges. Transforms are matrix products."""
+    """Of the potential that solves Poisson's equation with no flow through the edges, by cosine transforms."""
     (across, along), (across_slope, along_slope) = system.cosines, system.cosine_slopes
     potential = _matmul(_matmul(across, charge), along.T) * system.compliance
     return _matmul(_matmul(across_slope.T, potential), along), _matmul(_matmul(across.T, potential), along_slope)

@@ -35,7 +35,7 @@ def read_placement(design: Design, path: files.PathLike) -> Placement:
 
 
 def write(content: Placement | Design, path: files.PathLike) -> None:
-    """Write a placement in its design's format or as `.tcl`; or a whole design as Bookshelf, beside the `.aux` named."""
+    """Write a placement in its design's format or as `.tcl`; or a design as Bookshelf, beside the `.aux` named."""
     if isinstance(content, Design):
         bookshelf.write_design(content, Path(path))
     else:

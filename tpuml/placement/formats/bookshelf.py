@@ -142,7 +142,8 @@ def write_design(design: Design, aux: Path) -> None:
     if design.rows:
         texts[".scl"] = [f"UCLA scl 1.0\nNumRows : {len(design.rows.y)}"] + [
             f"CoreRow Horizontal\n Coordinate : {plain(y)}\n Height : {plain(height)}\n Sitewidth : {plain(site)}\n"
-            f" Sitespacing : {plain(site)}\n Siteorient : {ORIENTATIONS[facing]}\n SubrowOrigin : {plain(x)} NumSites : {sites}\nEnd"
+            f" Sitespacing : {plain(site)}\n Siteorient : {ORIENTATIONS[facing]}\n"
+            f" SubrowOrigin : {plain(x)} NumSites : {sites}\nEnd"
             for x, y, height, site, sites, facing in zip(*design.rows, strict=True)
         ]
     for suffix, lines in texts.items():

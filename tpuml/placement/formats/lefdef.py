@@ -3,13 +3,14 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from tpuml.core import files
-from tpuml.core.errors import InputError, located
+from tpuml.core.errors import located
 from tpuml.placement.formats import lef
 from tpuml.placement.formats.def_text import PLACEMENT, Statement, Text
 from tpuml.placement.formats.lef import Library, Master
@@ -199,8 +200,8 @@ def _notches(die: np.ndarray) -> list[tuple[float, ...]]:
         return []
     (xs, ys), ends = map(np.unique, die.T), np.roll(die, 1, axis=0)
     notches = []
-    for left, right in zip(xs, xs[1:], strict=False):
-        for bottom, top in zip(ys, ys[1:], strict=False):
+    for left, right in pairwise(xs):
+        for bottom, top in pairwise(ys):
             crossed = (die[:, 0] <= left) & ((die[:, 1] <= bottom) != (ends[:, 1] <= bottom))
             if crossed.sum() % 2 == 0:
                 notches.append((left, bottom, right, top))

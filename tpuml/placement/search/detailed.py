@@ -38,7 +38,6 @@ class _Move(NamedTuple):
     site: np.ndarray
     row: np.ndarray
     mirrored: np.ndarray
-    """With `site` and `row`: the proposal before it is applied, and the way back afterwards."""
     nets: np.ndarray
     length: np.ndarray
     net_seen: np.ndarray
@@ -63,19 +62,12 @@ def refine(placement: Placement, seed: int, supervisor: Supervisor, keep_spread:
         share = np.cumsum(np.bincount(tile_row, minlength=len(tiles.allowance))) / len(movable)
         band_of_row = np.repeat(((share + random.random()) % 1 * bands).astype(np.int64), _TILE_ROWS)
         temperature, streams = unit * _HOT * max(0, 1 - progress / 0.93) ** 1.5, kernels.streams(bands, seed, round_)
+        effort, band_of_cell = moves / (4 if watch.limit else 1), band_of_row[cells.row[movable]]
         jobs = [
-            (
-                sites,
-                cells,
-                wires.private(),
-                tiles,
-                movable[band_of_row[cells.row[movable]] == band],
-                band_of_row == band,
-            )
-            + (moves / (4 if watch.limit else 1), temperature, streams[band], supervisor.used)
+            (movable[band_of_cell == band], band_of_row == band, effort, temperature, streams[band], supervisor.used)
             for band in range(bands)
         ]
-        supervisor.run(lambda job: _sweep(*job), jobs)
+        supervisor.run(lambda job: _sweep(sites, cells, wires.private(), tiles, *job), jobs)
         wires.follow(sites, cells)
         round_ += 1
         progress = (watch.used - begun) / max(0.95 - begun, 1e-9) if watch.limit else round_ / _ROUNDS

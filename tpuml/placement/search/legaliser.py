@@ -38,8 +38,8 @@ def legalise(
             return legal
     share = size.prod(axis=1).sum() / canvas.prod()
     raise InputError(
-        f"found no way to fit the macros, which fill {share:.0%} of the core, among each other and {len(obstacles)} fixed "
-        "blocks; give a larger --outline or a smaller --halo"
+        f"found no way to fit the macros, which fill {share:.0%} of the core, among each other and "
+        f"{len(obstacles)} fixed blocks; give a larger --outline or a smaller --halo"
     )
 
 
