@@ -10,10 +10,10 @@ from tpuml.placement.macros import Layout, Macros
 from tpuml.placement.search import detailed, mirroring, rows
 from tpuml.placement.types import Design, Placement
 
-FROM_NOTHING = Stage(first_weight=1e-6, last_weight=5, growth=1.013)
-AROUND_MACROS = Stage(first_weight=1e-6, last_weight=2e-2, growth=1.03)
-ALL_FREE = Stage(first_weight=3e-5, last_weight=5, growth=1.013)
-CELLS_ALONE = Stage(first_weight=2e-2, last_weight=20, growth=1.015)
+FROM_NOTHING = Stage(first_weight=1e-5, last_weight=2, growth=1.008, slack=0.08)
+AROUND_MACROS = Stage(first_weight=1e-6, last_weight=2e-2, growth=1.03, slack=0.06)
+ALL_FREE = Stage(first_weight=3e-5, last_weight=2, growth=1.008, slack=0.08)
+CELLS_ALONE = Stage(first_weight=1e-2, last_weight=6, growth=1.012, slack=0.03)
 
 
 def place(

@@ -15,6 +15,8 @@ from tpuml.placement.analytical.system import System
 from tpuml.placement.types import Design
 
 _BURST = 10
+_SMOOTHING, _SMOOTHING_DECADES = 0.3, 1.5
+"""The wirelength's smoothing in bins at no overflow, and its powers of ten from there to full overflow."""
 _SETTLED = 0.05
 """Past this weight the arrangement is decided, and only local overlap is left: the weight grows faster."""
 _HURRIED_GROWTH = 1.12
@@ -27,6 +29,8 @@ class Stage:
     first_weight: float
     last_weight: float
     growth: float
+    slack: float
+    """The share of extra room that cells claim. Legalisation needs it: gaps among macros cannot all be filled."""
 
 
 class State(NamedTuple):
@@ -43,7 +47,7 @@ class State(NamedTuple):
 
 def step(charges: System, free: Array, growth: Array, state: State) -> State:
     overflow, push = forces.density(charges, state.reference)
-    smoothing = 0.8 * 10 ** (20 / 9 * (jnp.clip(overflow, 0.05, 1) - 0.1))
+    smoothing = _SMOOTHING * 10 ** (_SMOOTHING_DECADES * jnp.clip(overflow, 0, 1))
     length, pull = forces.wirelength(charges, state.reference, smoothing)
     weight, first = state.weight * charges.stiffness, state.momentum == 1
     gradient = free * (pull + weight * push) / (charges.pins / smoothing + weight * charges.charge + 1e-20)[:, None]
@@ -82,7 +86,7 @@ class GlobalPlacer:
         reuse_freed_memory()
         self._design, self._supervisor = design, supervisor
         charges, self._frame = system.build(design, swelling)
-        self.charges = jax.device_put(charges)
+        self._charges = charges
         random, shape = np.random.default_rng(seed), np.array(charges.background.shape)
         self._position = random.random(charges.half.shape) * shape
         self._position[: len(self._frame.nodes)] = shape * random.normal(0.5, 0.001, (len(self._frame.nodes), 2))
@@ -109,9 +113,10 @@ class GlobalPlacer:
         free = np.ones((len(self._position), 1), np.float32)
         free[: len(self._frame.nodes), 0] = ~(self._design.macro[self._frame.nodes] & hold_macros)
         free[-1] = 0
+        charges = jax.device_put(system.with_slack(self._charges, stage.slack))
         state = initial_state(self._position, stage.first_weight)
         while float(state.weight) < stage.last_weight:
             hurried = self._supervisor.watch.used > 0.5 or self._supervisor.interrupted
             growth = _HURRIED_GROWTH if hurried else stage.growth ** (2.5 if float(state.weight) > _SETTLED else 1)
-            state = burst(self.charges, free, np.float32(growth), state)
+            state = burst(charges, free, np.float32(growth), state)
         self._position = np.array(state.solution, float)

@@ -109,6 +109,17 @@ def build(design: Design, swelling: np.ndarray | None = None) -> tuple[System, F
     return system, frame
 
 
+def with_slack(system: System, slack: float) -> System:
+    """Point charges grown by this share, as far as the fillers can make up for it."""
+    filler = system.point_is_filler
+    cells, fillers = system.point_charge[~filler].sum(), system.point_charge[filler].sum()
+    moved = min(slack * cells, 0.9 * fillers)
+    factor = np.where(filler, 1 - moved / (fillers or 1), 1 + moved / (cells or 1))
+    charge = system.charge.copy()
+    charge[system.point_node] *= factor
+    return system._replace(charge=charge, point_charge=system.point_charge * factor)
+
+
 def _compliance(shape: np.ndarray) -> np.ndarray:
     curvature = np.add.outer(*((np.pi * np.arange(bins) / bins) ** 2 for bins in shape))
     curvature[0, 0] = np.inf
