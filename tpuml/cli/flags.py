@@ -17,8 +17,8 @@ T = TypeVar("T")
 Inline = Annotated[T, tyro.conf.arg(name="")]
 """A dataclass whose fields are flags of the command itself."""
 Json = Annotated[bool, tyro.conf.arg(help="Print one JSON object a line.")]
-Repeated = tyro.conf.UseAppendAction
-Positional = tyro.conf.Positional
+Repeated = tyro.conf.UseAppendAction[T]
+Positional = tyro.conf.Positional[T]
 
 _STYLE = (tyro.conf.FlagCreatePairsOff, tyro.conf.HelptextFromCommentsOff, tyro.conf.DisallowNone)
 

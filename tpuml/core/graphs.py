@@ -10,6 +10,8 @@ import numpy as np
 from jaxtyping import Array, Float
 
 T = TypeVar("T")
+AnyArray = Any
+"""A NumPy array on the host, and a JAX array inside a compiled function."""
 
 
 def bucket(size: int, smallest: int = 32, per_doubling: int = 2) -> int:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from tpuml.core import graphs
+from tpuml.core.graphs import AnyArray
 from tpuml.placement import ordering
 from tpuml.placement.macros import Macros
 from tpuml.placement.settings import Network
@@ -21,38 +22,38 @@ _FINEST_GRID = 384
 class Steps(NamedTuple):
     """Lengths are in cells. Padded steps and slots are zero."""
 
-    footprint: np.ndarray
-    size: np.ndarray
-    nets: np.ndarray
+    footprint: AnyArray
+    size: AnyArray
+    nets: AnyArray
     """Indices into `Episode.boxes`, whose row 0 is spare."""
-    pin_low: np.ndarray
+    pin_low: AnyArray
     """The box of the macro's pins on each net, from its corner."""
-    pin_high: np.ndarray
-    weight: np.ndarray
-    indirect_step: np.ndarray
+    pin_high: AnyArray
+    weight: AnyArray
+    indirect_step: AnyArray
     """Earlier steps that this one is tied to through later ones."""
-    indirect_weight: np.ndarray
-    direct_step: np.ndarray
+    indirect_weight: AnyArray
+    direct_step: AnyArray
     """Earlier steps that this one shares nets with."""
-    direct_weight: np.ndarray
-    pending: np.ndarray
+    direct_weight: AnyArray
+    pending: AnyArray
     """The weight of its ties to later steps."""
-    room: np.ndarray
+    room: AnyArray
     """The margin around it that those later macros would fill."""
-    pull: np.ndarray
+    pull: AnyArray
     """All its ties to earlier steps, direct or not; never zero."""
-    description: np.ndarray
+    description: AnyArray
     """Numbers without a unit, for the state token."""
-    real: np.ndarray
+    real: AnyArray
 
 
 class Episode(NamedTuple):
     steps: Steps
-    boxes: np.ndarray
+    boxes: AnyArray
     """Of each net's fixed pins: left, bottom, right, top."""
-    blocked: np.ndarray
+    blocked: AnyArray
     """1 for each cell that an obstacle touches."""
-    stretch: np.ndarray
+    stretch: AnyArray
     """A cell's width and height over their mean."""
 
 
@@ -156,7 +157,9 @@ def _narrowed(array: np.ndarray) -> np.ndarray:
     return array.astype({"f": np.float32, "i": np.int32, "b": bool}[array.dtype.kind])
 
 
-def _pins(macros: Macros, order: np.ndarray, pitch: np.ndarray, as_paper: bool, slots: int) -> tuple[np.ndarray, ...]:
+def _pins(
+    macros: Macros, order: np.ndarray, pitch: np.ndarray, as_paper: bool, slots: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Nets, pin boxes and weights by step and slot. The paper keeps a macro's last pin on a net, rounded to a cell."""
     at = (macros.size[macros.macro] / 2 + macros.offset) / pitch
     pairs, pair = np.unique(np.argsort(order)[macros.macro] * len(macros.weight) + macros.net, return_inverse=True)

@@ -58,7 +58,7 @@ def extract(design: Design) -> Macros:
     movable = nets._replace(node=local[nets.node]).select(free, least=0)
     low = design.position[design.blocks] - design.core[:2]
     obstacles = np.hstack([low, low + given.size[design.blocks] + halo]).clip(0, np.tile(canvas, 2))
-    digits = ("".join(filter(str.isdecimal, design.names[node]))[:9] for node in np.flatnonzero(design.macro))
+    digits = ("".join(filter(str.isdecimal, design.names[node]))[:9] for node in np.flatnonzero(design.macro).tolist())
     macros = Macros(
         design.size[design.macro] + halo,
         canvas,
@@ -75,7 +75,7 @@ def _origin(design: Design) -> np.ndarray:
     return design.core[:2] - np.array(design.halo) / 2
 
 
-def _merged(nets: Nets, box: np.ndarray) -> tuple[np.ndarray, ...]:
+def _merged(nets: Nets, box: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     pins = list(zip(nets.node.tolist(), *nets.offset.T.tolist(), strict=True))
     weights: dict[tuple, float] = {}
     for first, stop, weight, corners in zip(nets.first[:-1], nets.first[1:], nets.weight, box.tolist(), strict=True):

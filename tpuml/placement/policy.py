@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from tpuml.core.compilation import Compiled, reuse_freed_memory
+from tpuml.core.graphs import AnyArray
 from tpuml.placement import autoencoder, environment, features, rollout, transformer
 from tpuml.placement.environment import Observation
 from tpuml.placement.features import Episode, Posed, Steps
@@ -24,7 +25,7 @@ _BATCH_CELLS = 2**17
 
 class Learned(NamedTuple):
     weights: Any
-    token: Array
+    token: AnyArray
 
 
 class Imitation(NamedTuple):

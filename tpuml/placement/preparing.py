@@ -132,7 +132,7 @@ def _demonstrated(design: Design, netlist: Macros, path: Path) -> list[np.ndarra
 
 
 def _named_order(design: Design, names: np.ndarray, path: Path) -> np.ndarray:
-    index = {design.names[node]: macro for macro, node in enumerate(np.flatnonzero(design.macro))}
+    index = {design.names[node]: macro for macro, node in enumerate(np.flatnonzero(design.macro).tolist())}
     if unknown := [name for name in map(str, names.ravel()) if name not in index]:
         raise InputError(
             f"{path}: `order` names {unknown[0]!r}, which is not a macro of {design.name}; list it in --nodes"

@@ -100,7 +100,7 @@ def _macro_pins(design: Design) -> np.ndarray:
 
 
 def _fault(design: Design, fault: str, nodes: np.ndarray) -> str:
-    return f"{fault}: {listed([design.names[node] for node in np.flatnonzero(nodes)])}"
+    return f"{fault}: {listed([design.names[node] for node in np.flatnonzero(nodes).tolist()])}"
 
 
 def _overlapping(

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -39,7 +39,11 @@ class TokenSettings(Training):
     @classmethod
     def within(cls, settings: Settings) -> "TokenSettings":
         token = {**asdict(settings.token), "steps": min(settings.token.steps, settings.steps)}
-        rhythm = {"checkpoint_every": settings.checkpoint_every, "validate_every": 100, "seed": settings.seed}
+        rhythm: dict[str, Any] = {
+            "checkpoint_every": settings.checkpoint_every,
+            "validate_every": 100,
+            "seed": settings.seed,
+        }
         return cls(**token, **rhythm, warmup=0, final_rate=1, clip=0, network=settings.network)
 
 
@@ -89,7 +93,8 @@ class TokenObjective(Objective):
 
     def loss(self, weights: Tree, batch: Batch, key: jax.Array) -> tuple[jax.Array, Metrics]:
         """The circuits are joined block-diagonally: pairs across circuits are negatives."""
-        mean, log_deviation = jax.vmap(lambda graph: GraphEncoder().apply({"params": weights}, graph))(batch.slots)
+        encoded: Tree = jax.vmap(lambda graph: GraphEncoder().apply({"params": weights}, graph))(batch.slots)
+        mean, log_deviation = encoded
         real = jax.vmap(graphs.node_mask)(batch.slots) * batch.weight[:, None]
         code = mean + self.settings.variational * jax.random.normal(key, mean.shape) * jnp.exp(log_deviation)
 

@@ -84,11 +84,11 @@ class PolicyObjective(Objective):
         self._first_episode = np.cumsum([0, *(item.records - 1 for item in shards.train)])
         self._circuit = lru_cache(512)(self._read)
         # Slots and nets cost little beside the masks, so one size serves all circuits.
-        self._widest = {name: max(item.sizes[name] for item in self._items) for name in ("slots", "nets")}
+        self._slots, self._nets = (max(item.sizes[name] for item in self._items) for name in ("slots", "nets"))
 
     def _read(self, index: int) -> _Circuit:
         netlist, network = Macros(**self.shards.read(self._items[index])), self.settings.network
-        posed = features.pose(netlist, network, grid=network.grid, **self._widest)
+        posed = features.pose(netlist, network, grid=network.grid, slots=self._slots, nets=self._nets)
         return _Circuit(netlist, posed, policy.circuit_token(self.token_weights, network, netlist, posed.order))
 
     def init(self, key: jax.Array) -> Tree:
@@ -122,7 +122,9 @@ class PolicyObjective(Objective):
         ) -> policy.Imitation:
             return policy.imitate(self.settings.network, policy.Learned(weights, token), episode, corners, 1.0, key)
 
-        return cloning_loss(jax.vmap(of_episode)(*batch.slots, jax.random.split(key, len(batch.weight))), batch.weight)
+        tokens, episodes, corners = batch.slots
+        sums = jax.vmap(of_episode)(tokens, episodes, corners, jax.random.split(key, len(batch.weight)))
+        return cloning_loss(sums, batch.weight)
 
     def evaluate(self, weights: Tree, state: Tree) -> Evaluation:
         """The likeliest rollout's wirelength, as a geometric mean. With no validation data, a circuit is shown."""

@@ -28,7 +28,7 @@ class Block(nn.Module):
         dropout = nn.Dropout(self.network.dropout, deterministic=not train)
         projected = nn.Dense(3 * width, kernel_init=INIT)(nn.LayerNorm(1e-5)(x))
         query, key, value = projected.reshape(len(x), 3, heads, -1).transpose(1, 2, 0, 3)
-        if cached is not None:
+        if cached is not None and slot is not None:
             key, value = (
                 jax.lax.dynamic_update_slice_in_dim(old, new, slot, 1)
                 for old, new in zip(cached, (key, value), strict=True)

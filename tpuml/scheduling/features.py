@@ -48,7 +48,7 @@ def graph(problem: Problem, instance: Instance) -> jraph.GraphsTuple:
         features=_features(instance, forward, backward, later[:, 0]).astype(np.float32)[task],
         urgency=(urgency - urgency.mean(0)).astype(np.float32)[task],
         group=np.unique(instance.group, return_inverse=True)[1].astype(np.int32)[task] + 1,
-        job=components(*problem.edges.T, count)[task] + 1,
+        job=components(problem.edges[:, 0], problem.edges[:, 1], count)[task] + 1,
         task=task.astype(np.int32),
     )
     return graphs.single(nodes, position[senders], position[receivers])

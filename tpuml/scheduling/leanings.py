@@ -24,7 +24,7 @@ def tilted(instance: Instance, coefficients: np.ndarray, leanings: np.ndarray) -
     traits = np.stack([instance.tail / instance.unit, duration, np.minimum(area, 30), share / (share.mean() or 1)])
     trust_in_signals, trust_in_priority, waits, delay, fit = leanings[:, len(traits) :].T[..., None]
     is_priority = np.arange(SIGNALS) == PRIORITY
-    trust = np.exp(np.where(is_priority, trust_in_priority, trust_in_signals).clip(-8, 2))
+    trust = np.exp(np.clip(np.where(is_priority, trust_in_priority, trust_in_signals), -8, 2))
     result = coefficients * trust[:, None].astype(np.float32)
     result[..., PRIORITY] += leanings[:, : len(traits)] @ (traits - traits.mean(axis=1, keepdims=True))
     for signal, shift in ((WAITS, 4 * waits), (DELAY, 2 * delay), (FIT, 4 * fit)):

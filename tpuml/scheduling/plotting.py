@@ -17,7 +17,7 @@ _MOST_OUTLINED = 3000
 def plot(schedule: Schedule, path: files.PathLike | None = None) -> Figure:
     """A band for each resource, a lane for each task that runs at once, and a colour for each job."""
     problem, makespan = schedule.problem, schedule.makespan
-    job = components(*problem.edges.T, len(problem.ids))
+    job = components(problem.edges[:, 0], problem.edges[:, 1], len(problem.ids))
     shade = colormaps["tab20"]((job if job.any() else np.arange(len(job))) % 20)
     bands = list(lanes.by_resource(schedule))
     heights = np.array([np.sqrt(lane.max() + 1) for _, _, lane in bands])
@@ -37,13 +37,13 @@ def plot(schedule: Schedule, path: files.PathLike | None = None) -> Figure:
         corners, tasks = np.concatenate(boxes), np.concatenate(members)
         few = len(tasks) <= _MOST_OUTLINED
         bars = PolyCollection(
-            corners, facecolors=shade[tasks], edgecolors="white", linewidths=0.3 * few, rasterized=not few
+            list(corners), facecolors=shade[tasks], edgecolors="white", linewidths=0.3 * few, rasterized=not few
         )
         axes.add_collection(bars)
         if len(tasks) <= _MOST_NAMED:
             for task, centre in zip(tasks, corners.mean(axis=1), strict=True):
                 if problem.duration[task] > 0.007 * makespan * len(problem.ids[task]):
-                    axes.text(*centre, problem.ids[task], ha="center", va="center", fontsize=7)
+                    axes.text(centre[0], centre[1], problem.ids[task], ha="center", va="center", fontsize=7)
         every = -(-len(bands) // _MOST_NAMED) or 1
         axes.set_yticks((tops + (heights - 0.15) / 2)[::every], [name[:30] for name, _, _ in bands][::every])
         title = f"{problem.name}: makespan {makespan:.10g}"

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.fft import dct
 
+from tpuml.core.graphs import AnyArray
 from tpuml.placement.raster import coverage
 from tpuml.placement.types import Design, Placement
 
@@ -22,32 +23,32 @@ _MOST_LARGE = 20_000
 class System(NamedTuple):
     """Nodes are the movable ones, then fillers that take up the white space, then the origin."""
 
-    pin_node: np.ndarray
+    pin_node: AnyArray
     """A fixed pin belongs to the origin."""
-    pin_net: np.ndarray
-    pin_offset: np.ndarray
+    pin_net: AnyArray
+    pin_offset: AnyArray
     """As x, y, -x and -y."""
-    net_weight: np.ndarray
-    half: np.ndarray
-    charge: np.ndarray
-    pins: np.ndarray
+    net_weight: AnyArray
+    half: AnyArray
+    charge: AnyArray
+    pins: AnyArray
     """The weight of the nets on each node."""
-    point_node: np.ndarray
-    point_shift: np.ndarray
-    point_charge: np.ndarray
-    point_is_filler: np.ndarray
-    large: np.ndarray
-    large_density: np.ndarray
-    background: np.ndarray
+    point_node: AnyArray
+    point_shift: AnyArray
+    point_charge: AnyArray
+    point_is_filler: AnyArray
+    large: AnyArray
+    large_density: AnyArray
+    background: AnyArray
     """The charge of whatever blocks each bin."""
-    target: np.ndarray
-    cell_area: np.ndarray
-    stiffness: np.ndarray
+    target: AnyArray
+    cell_area: AnyArray
+    stiffness: AnyArray
     """The weight of the nets on one bin's worth of cells."""
-    cosines: tuple[np.ndarray, ...]
+    cosines: tuple[AnyArray, ...]
     """The orthonormal cosine transform along each axis."""
-    cosine_slopes: tuple[np.ndarray, ...]
-    compliance: np.ndarray
+    cosine_slopes: tuple[AnyArray, ...]
+    compliance: AnyArray
     """The potential that a unit of charge makes at each frequency."""
 
 

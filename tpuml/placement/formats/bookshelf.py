@@ -215,7 +215,9 @@ def _nodes(path: Path) -> tuple[Names, np.ndarray, np.ndarray, np.ndarray]:
 
 
 def _nets(path: Path, names: Names, size: np.ndarray) -> Nets:
-    lines, first, nodes, offsets = _Lines(path), [], [], []
+    lines, first = _Lines(path), []
+    nodes: list[int] = []
+    offsets: list[float] = []
     missing = line = 0
     for line, words in lines:
         if missing == 0:

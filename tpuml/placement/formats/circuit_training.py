@@ -35,7 +35,7 @@ class _Node(NamedTuple):
 class Source(NamedTuple):
     """The first nodes of the design have these indices in a `.plc`, where pins are counted too."""
 
-    index: np.ndarray
+    indices: np.ndarray
     is_port: np.ndarray
     blockages: list[str]
 
@@ -100,7 +100,7 @@ def read(path: Path, plc: Path | None) -> Design:
 def read_placement(design: Design, path: Path) -> Placement:
     centre = np.where(design.movable[:, None], np.nan, design.position + Placement.given(design).size / 2)
     facing = design.orientation.copy()
-    faults = _read_rows(files.read_text(path), design.native.index, centre, facing, design.fixed.copy())
+    faults = _read_rows(files.read_text(path), design.native.indices, centre, facing, design.fixed.copy())
     return Placement(design, centre - Placement(design, centre, facing).size / 2, facing, faults=faults[:5])
 
 

@@ -106,7 +106,7 @@ def dump_placement(placement: Placement) -> str:
 def dump_tcl(placement: Placement) -> str:
     """A `place_macro` command for each movable macro."""
     lines = []
-    for node in np.flatnonzero(placement.design.macro):
+    for node in np.flatnonzero(placement.design.macro).tolist():
         name = re.sub(r'([\\\[\]{}$";#])', r"\\\1", placement.design.names[node])
         (x, y), facing = placement.position[node], _OPENROAD[ORIENTATIONS[placement.orientation[node]]]
         lines.append(f"place_macro -macro_name {name} -location {{{x:.10g} {y:.10g}}} -orientation {facing}\n")
@@ -199,7 +199,7 @@ def _notches(die: np.ndarray) -> list[tuple[float, ...]]:
     if len(die) <= 4:
         return []
     (xs, ys), ends = map(np.unique, die.T), np.roll(die, 1, axis=0)
-    notches = []
+    notches: list[tuple[float, ...]] = []
     for left, right in pairwise(xs):
         for bottom, top in pairwise(ys):
             crossed = (die[:, 0] <= left) & ((die[:, 1] <= bottom) != (ends[:, 1] <= bottom))

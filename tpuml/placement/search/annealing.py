@@ -30,7 +30,7 @@ class Cooling:
 
 
 def default_moves(macros: Macros) -> int:
-    return int(min(40_000 * len(macros.size), 1e7 + 12_000 * len(macros.size), 2e8))
+    return int(min(40_000 * len(macros.size), 1e7 + 12_000 * len(macros.size), 2.5e7))
 
 
 def refine(

@@ -67,7 +67,7 @@ def cells(placement: Placement, sites: Sites) -> Cells:
         np.ceil(placement.design.size[node] / (sites.width, sites.height) - _EPSILON).clip(1).astype(np.int32).T
     )
     x, y = placement.position[node].T
-    row = np.searchsorted((sites.y[1:] + sites.y[:-1]) / 2, y).astype(np.int32)
+    row = np.array(np.searchsorted((sites.y[1:] + sites.y[:-1]) / 2, y), np.int32)
     return Cells(node, width.copy(), height.copy(), np.round((x - sites.x[row]) / sites.width).astype(np.int32), row)
 
 

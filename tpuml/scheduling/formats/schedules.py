@@ -50,8 +50,14 @@ def read_schedule(problem: Problem, path: files.PathLike) -> Schedule:
         elif np.isfinite(entry.start):
             start[task], end[task] = entry.start, np.nan if entry.end is None else entry.end
     makespan = Schedule(problem, start).makespan
-    wrong = [problem.ids[t] for t in np.flatnonzero(abs(start + problem.duration - end) > TIME_TOLERANCE * makespan)]
-    found = {"not in the problem": unknown, "listed twice": repeated, "the end is not start plus duration": wrong}
+    wrong = [
+        problem.ids[t] for t in np.flatnonzero(abs(start + problem.duration - end) > TIME_TOLERANCE * makespan).tolist()
+    ]
+    found: dict[str, list[Any]] = {
+        "not in the problem": unknown,
+        "listed twice": repeated,
+        "the end is not start plus duration": wrong,
+    }
     faults = [f"{fault}: {listed(names)}" for fault, names in found.items() if names]
     if stated.makespan is not None and not abs(stated.makespan - makespan) <= TIME_TOLERANCE * makespan:
         faults.append(f"the stated makespan, {plain(stated.makespan)}, is not the last end")

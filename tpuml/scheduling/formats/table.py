@@ -24,7 +24,8 @@ def parse(text: str, capacity: Mapping[str, float], source: str) -> tuple[list[T
     header, rows = tables.from_csv(text, _REQUIRED)
     pools = {name.lower(): name for name in capacity}
     column = _columns(header, rows, pools, source)
-    tasks, machines = [], {}
+    tasks = []
+    machines: dict[str, str] = {}
     for line, cells in rows:
         cell = {name: cells[position] for name, position in column.items()}
         if not cell["id"]:
