@@ -185,3 +185,11 @@ def test_density_and_congestion_limits_spread_the_cells(chip):
     assert placement.score(placement.solve(design, max_congestion=limit)).congestion <= limit
     with pytest.raises(InputError, match="least congestion reached"):
         placement.solve(design, max_congestion=limit / 100)
+
+
+def test_small_macros_give_way_to_large_ones_in_a_row_that_is_too_long():
+    size = np.array([[40.0, 40], [45, 45], [6, 6], [6, 6], [6, 6]])
+    wanted = np.array([[0.0, 0], [39, 0], [83, 0], [88, 0], [94, 0]])
+    corner = legalise(size, np.array([100.0, 100]), np.zeros((0, 4)), wanted)
+    assert not overlaps(corner, corner + size).any()
+    assert abs(corner - wanted)[:2].max() <= 1

@@ -14,6 +14,8 @@ FROM_NOTHING = Stage(first_weight=1e-5, last_weight=2, growth=1.008, slack=0.08)
 AROUND_MACROS = Stage(first_weight=1e-6, last_weight=2e-2, growth=1.03, slack=0.06)
 ALL_FREE = Stage(first_weight=3e-5, last_weight=2, growth=1.008, slack=0.08)
 CELLS_ALONE = Stage(first_weight=1e-2, last_weight=6, growth=1.012, slack=0.03)
+_FAR = 0.005
+"""If legalising moves the macros further than this, in units of the core's side and area, the cells start again."""
 
 
 def place(
@@ -49,6 +51,9 @@ def place(
             layout = Layout.upright(placer.corners[design.macro] - design.core[:2])
     placement = macros.to_placement(design, alignment.aligned(design, netlist, layout))
     placer.put(placement.position, design.macro)
+    area, moved = netlist.size.prod(axis=1), abs(macros.to_layout(placement).corner - layout.corner).sum(axis=1)
+    if area @ moved > _FAR * netlist.canvas.prod() ** 1.5:
+        placer.spread(AROUND_MACROS, hold_macros=True)
     placer.spread(CELLS_ALONE, hold_macros=True)
     position = np.where(design.macro[:, None], placement.position, placer.corners)
     placement = Placement(

@@ -14,6 +14,7 @@ _LARGEST_NET = 512
 _INTERLEAVED = 256
 _BINS = (32, 1024)
 _CELLS_PER_BIN = 0.7
+_BINS_PER_CELL = 4
 _FILLERS_PER_CELL = 3
 _LARGE = 2.5
 """Nodes at least this many bins tall are spread over the bins that they cover; the rest are rows of point charges."""
@@ -68,7 +69,9 @@ def build(design: Design, swelling: np.ndarray | None = None) -> tuple[System, F
     cell_area, cells = area[~macro].sum(), np.count_nonzero(~macro)
     spare = max(extent.prod() - area.sum(), 0)
     bin_area = max(
-        _CELLS_PER_BIN * cell_area / cells, spare / (_FILLERS_PER_CELL * cells), extent.prod() / _BINS[1] ** 2
+        _CELLS_PER_BIN * cell_area / cells,
+        spare / (_FILLERS_PER_CELL * cells),
+        extent.prod() / min(_BINS_PER_CELL * cells, _BINS[1] ** 2),
     )
     shape = np.ceil(extent / np.sqrt(bin_area) / 8).astype(int).clip(_BINS[0] // 8, 2 * _BINS[1] // 8) * 8
     frame = Frame(nodes, design.core[:2], extent / shape)

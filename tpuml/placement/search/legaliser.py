@@ -8,6 +8,7 @@ from tpuml.core.kernels import kernel
 _ROUNDING = 1e-13
 _SLIGHT = 0.5
 """Rectangles are pushed apart, keeping their order, if they overlap by less than this share of the shorter side."""
+_TIER_RATIO = 5
 _PACKING_TRIES = 2000
 _PACKING_WORK = 2e5
 
@@ -20,12 +21,15 @@ def legalise(
         return corner
     slack = _ROUNDING * float(canvas.max())
     wanted = np.clip(corner, 0, canvas - size)
-    pushed, largest_first = (
-        _push_apart(size, canvas, obstacles, wanted, slack),
-        np.argsort(-size.prod(axis=1), kind="stable"),
-    )
+    area = size.prod(axis=1)
+    pushed, largest_first = _push_apart(size, canvas, obstacles, wanted, slack), np.argsort(-area, kind="stable")
+    near = [_settle(size, canvas, obstacles, pushed, largest_first, slack)]
+    if not np.array_equal(near[0], pushed):  # pushing was not enough, and a large macro may have had to jump
+        near.append(_tier_by_tier(size, canvas, obstacles, wanted, slack))
+    if near := [legal for legal in near if not np.isnan(legal).any()]:
+        return min(near, key=lambda legal: area @ abs(legal - wanted).sum(axis=1))
     # Drawing everything towards one corner gathers the free space, which a full canvas needs.
-    for pull in (1, 0.7, 0.3, 0):
+    for pull in (0.9, 0.7, 0.3, 0):
         drawn = pushed * pull if lattice is None else np.floor(pushed * pull / lattice) * lattice
         legal = _settle(size, canvas, obstacles, drawn, largest_first, slack)
         if not np.isnan(legal).any():
@@ -41,6 +45,23 @@ def legalise(
         f"found no way to fit the macros, which fill {share:.0%} of the core, among each other and "
         f"{len(obstacles)} fixed blocks; give a larger --outline or a smaller --halo"
     )
+
+
+def _tier_by_tier(
+    size: np.ndarray, canvas: np.ndarray, obstacles: np.ndarray, wanted: np.ndarray, slack: float
+) -> np.ndarray:
+    """Legalise the largest rectangles by themselves, then the next smaller ones around them. NaN if some do not fit."""
+    area, corner = size.prod(axis=1) + slack**2, np.full(size.shape, np.nan)
+    tier = np.floor(np.log(area.max() / area) / np.log(_TIER_RATIO))
+    for members in (np.flatnonzero(tier == level) for level in np.unique(tier)):
+        pushed = _push_apart(size[members], canvas, obstacles, wanted[members], slack)
+        corner[members] = _settle(
+            size[members], canvas, obstacles, pushed, np.argsort(-area[members], kind="stable"), slack
+        )
+        if np.isnan(corner[members]).any():
+            break
+        obstacles = np.concatenate([obstacles, np.hstack([corner[members], corner[members] + size[members]])])
+    return corner
 
 
 @kernel
