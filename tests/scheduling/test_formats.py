@@ -44,7 +44,8 @@ R 1 R 2
         ("bare-taillard.txt", "2 2\n3 2\n4 1\n1 2\n2 1"),
         (
             "table.csv",
-            "Plan\n\nID;Duration;Machine;After\nj0-o0;3,0;m0;\nj0-o1;2;m1;j0-o0\n;;;\nj1-o0;4;M1;\nj1-o1;1;m0;j1-o0",
+            "Plan\n\nID;Duration;Machine;After\nj0-o0;3,0;m0;\nj0-o1;2;m1;j0-o0\n;;;\nj1-o0;4;M1;\nj1-o1;1;m0;j1-o0\n"
+            "Total;10;;",
         ),
     ],
 )
@@ -103,6 +104,7 @@ def graph(*tasks, **resources):
         ("a.csv", "id,duration,predecessors\nx,1,\ny,1,x", "call it 'after'"),
         ("a.csv", "id,duration,machine\nx,1,m1|m2", "choice of machines"),
         ("a.csv", "id;duration\nx;1,234", "decimals or thousands"),
+        ("a.csv", "id;duration\nx;1,5\ny;1.200", "line 3 .* among decimal commas"),
         ("a.csv", "id,duration,after\nx,1,y,z", "line 2 has more cells"),
         ("a.txt", "2 2\n0 3 1 2\n", "promises 2 jobs"),
         ("a.txt", "1 2\n0 3 7 2\n", "line 2 names machine 7"),

@@ -1,5 +1,6 @@
 """A task table, as a spreadsheet saves it."""
 
+import math
 import re
 import warnings
 from collections.abc import Mapping
@@ -24,6 +25,7 @@ def parse(text: str, capacity: Mapping[str, float], source: str) -> tuple[list[T
     header, rows = tables.from_csv(text, _REQUIRED)
     pools = {name.lower(): name for name in capacity}
     column = _columns(header, rows, pools, source)
+    _refuse_mixed_marks(rows, [position for name, position in column.items() if name in ("duration", *pools)])
     tasks = []
     machines: dict[str, str] = {}
     for line, cells in rows:
@@ -44,7 +46,26 @@ def parse(text: str, capacity: Mapping[str, float], source: str) -> tuple[list[T
         tasks.append(
             Task(cell["id"], tables.typed_number(cell["duration"], f"the duration on line {line}"), needs, after)
         )
+    if _is_total(tasks):
+        tasks.pop()
     return tasks, dict.fromkeys([*machines.values(), *(name for key, name in pools.items() if key in column)], 1.0)
+
+
+def _is_total(tasks: list[Task]) -> bool:
+    """Whether the last row only adds up the others."""
+    if len(tasks) < 2 or tasks[-1].after or not re.fullmatch(r"(?i)(grand )?(total|sum)s?:?", tasks[-1].id):
+        return False
+    return math.isclose(tasks[-1].duration, sum(task.duration for task in tasks[:-1]), rel_tol=1e-3)
+
+
+def _refuse_mixed_marks(rows: list[tuple[int, list[str]]], numeric: list[int]) -> None:
+    numbers = [(line, cells[position]) for line, cells in rows for position in numeric]
+    if any("," in word for _, word in numbers):
+        for line, word in numbers:
+            if re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", word):
+                raise InputError(
+                    f"line {line} has {word!r} among decimal commas; if the point marks thousands, drop it"
+                )
 
 
 def _columns(
