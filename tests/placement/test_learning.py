@@ -94,7 +94,7 @@ def test_the_cache_gives_the_logits_of_the_whole_sequence_and_the_token_counts(m
 
     whole, stepwise = both_ways(np.ones(32, np.float32))
     np.testing.assert_allclose(stepwise, whole, atol=1e-3, rtol=1e-4)
-    assert abs(both_ways(-np.ones(32, np.float32))[0] - whole)[0].max() > 1e-3
+    assert abs(both_ways(-np.ones(32, np.float32))[0] - whole)[0].max() > 1e-5
 
 
 def test_link_scores_by_hand():

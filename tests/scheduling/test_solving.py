@@ -106,6 +106,7 @@ def test_the_unit_of_time_does_not_matter():
 def test_ctrl_c_returns_the_best_so_far():
     problem = next(scheduling.generate("taillard"))
     scheduling.solve(problem, policy="critical-path", time_limit=0.05)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it ignored
     threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
     schedule = scheduling.solve(problem, policy="critical-path", time_limit=60)
     assert schedule.interrupted

@@ -15,6 +15,7 @@ from tpuml.placement.analytical.system import System
 from tpuml.placement.types import Design
 
 _BURST = 10
+_MOST_INERTIA = 0.97
 _SMOOTHING, _SMOOTHING_DECADES = 0.3, 1.5
 """The wirelength's smoothing in bins at no overflow, and its powers of ten from there to full overflow."""
 _SETTLED = 0.05
@@ -50,7 +51,8 @@ def step(charges: System, free: Array, growth: Array, state: State) -> State:
     smoothing = _SMOOTHING * 10 ** (_SMOOTHING_DECADES * jnp.clip(overflow, 0, 1))
     length, pull = forces.wirelength(charges, state.reference, smoothing)
     weight, first = state.weight * charges.stiffness, state.momentum == 1
-    gradient = free * (pull + weight * push) / (charges.pins / smoothing + weight * charges.charge + 1e-20)[:, None]
+    force = free * (pull + weight * push)
+    gradient = force / (charges.pins / smoothing + weight * charges.charge + 1e-20)[:, None]
 
     moved, turned = state.reference - state.last_reference, gradient - state.last_gradient
     stride = jnp.sqrt(jnp.sum(moved**2) / (jnp.sum(turned**2) + 1e-20))
@@ -61,7 +63,10 @@ def step(charges: System, free: Array, growth: Array, state: State) -> State:
         return jnp.where(free > 0, jnp.clip(position, charges.half, shape - charges.half), state.solution)
 
     solution, momentum = inside(state.reference - stride * gradient), (1 + jnp.sqrt(1 + 4 * state.momentum**2)) / 2
-    reference = inside(solution + (state.momentum - 1) / momentum * (solution - state.solution))
+    # Undamped, a cluster of macros can swing further with every step until the whole placement is scattered.
+    uphill = jnp.sum(force * (solution - state.solution)) > 0
+    inertia = jnp.minimum((state.momentum - 1) / momentum, _MOST_INERTIA) * ~uphill
+    reference = inside(solution + inertia * (solution - state.solution))
     return State(
         solution, reference, state.reference, gradient, momentum, stride, state.weight * growth, overflow, length
     )
