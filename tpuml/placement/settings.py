@@ -48,7 +48,7 @@ class Solving(Search):
     objective: Literal["hpwl", "proxy"] = "hpwl"
     """Wirelength, or Circuit Training's proxy cost."""
     start: Literal["none", "policy", "anneal"] | None = None
-    """Where the macros begin when there are cells too. By default none, which gives the shortest wires; but policy
+    """Where the macros begin when there are cells too. By default none; but policy
     with --model, --samples, --policy greedy or --no-refine."""
     max_congestion: Positive | None = None
     """Keep the peak of the RUDY estimate, which `score` prints as congestion, below this."""
