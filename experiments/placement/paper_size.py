@@ -50,7 +50,7 @@ def token() -> None:
     columns = ("test_auc", "test_precision", "test_auc_within", "test_precision_within")
     tables.header("", *columns)
     for name, variational in (("GAE", False), ("VGAE", True)):
-        objective = TokenObjective(shards, replace(TokenSettings.within(PAPER), variational=variational))
+        objective = TokenObjective(shards, replace(TokenSettings.within(PAPER), variational=variational, circuits=3))
         metrics = objective.evaluate(Trainer(objective).fit()[0].weights["token"], {}).metrics
         tables.row(name, *(metrics[column] for column in columns), digits=3)
 

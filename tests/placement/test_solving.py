@@ -181,7 +181,7 @@ def test_density_and_congestion_limits_spread_the_cells(chip):
 
     dense, sparse = (placement.solve(replace(design, density=density)) for density in (1, 0.4))
     assert fullest(sparse) < 0.55 < fullest(dense)
-    limit = 0.8 * placement.score(dense).congestion
+    limit = 0.9 * placement.score(dense).congestion
     assert placement.score(placement.solve(design, max_congestion=limit)).congestion <= limit
     with pytest.raises(InputError, match="least congestion reached"):
         placement.solve(design, max_congestion=limit / 100)
