@@ -34,7 +34,7 @@ def ten_circuits(*names: str) -> None:
         run = solve(circuits.path(name), f"{name}.pl")
         ratios.append(run.result["full_hpwl"] / 1e6 / REPLACE[name])
         tables.row(
-            name,
+            name + "*" * (name in circuits.TRAINING),
             f"{ratios[-1] * REPLACE[name]:.3f}",
             f"{ratios[-1]:.3f}",
             round(run.seconds),

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from tpuml import InputError, placement
 from tpuml.core import kernels
-from tpuml.placement import congestion, macros, raster
+from tpuml.placement import congestion, flow, macros, raster, scoring
 from tpuml.placement.analytical import descent, forces, system
 from tpuml.placement.search import moves, rows
 from tpuml.placement.search.legaliser import legalise
@@ -193,3 +193,26 @@ def test_small_macros_give_way_to_large_ones_in_a_row_that_is_too_long():
     corner = legalise(size, np.array([100.0, 100]), np.zeros((0, 4)), wanted)
     assert not overlaps(corner, corner + size).any()
     assert abs(corner - wanted)[:2].max() <= 1
+
+
+def test_momentum_is_dropped_when_a_step_goes_uphill(chip):
+    charges = jax.device_put(system.build(chip)[0])
+    position = np.random.default_rng(0).random(charges.half.shape) * 8 + 12
+    free, step = np.ones((len(position), 1), np.float32), jax.jit(descent.step)
+    moving = descent.initial_state(position, 1e-4)._replace(momentum=np.float32(1000))
+    downhill = step(charges, free, np.float32(1), moving).solution - moving.reference
+    coasting, overshot = (
+        step(charges, free, np.float32(1), moving._replace(solution=moving.reference + ahead * downhill))
+        for ahead in (-1, 5)
+    )
+    assert abs(coasting.reference - coasting.solution).max() > abs(downhill).max()
+    np.testing.assert_array_equal(overshot.reference, overshot.solution)
+
+
+def test_the_shortest_of_several_starts_is_kept(chip):
+    def length(starts):
+        placer = descent.GlobalPlacer(chip, 0, kernels.Supervisor(None, None))
+        placer.spread_from_nothing(flow.FROM_NOTHING, starts)
+        return scoring.hpwl(placement.Placement(chip, placer.corners, chip.orientation))
+
+    assert length(6) < length(1)

@@ -20,7 +20,8 @@ _SMOOTHING, _SMOOTHING_DECADES = 0.3, 1.5
 """The wirelength's smoothing in bins at no overflow, and its powers of ten from there to full overflow."""
 _SETTLED = 0.05
 """Past this weight the arrangement is decided, and only local overlap is left: the weight grows faster."""
-_HURRIED_GROWTH = 1.12
+_HURRY, _HURRIED_GROWTH = 0.5, 1.12
+"""From this share of a time limit on, the weight grows by this factor a step."""
 
 
 @dataclass(frozen=True)
@@ -92,10 +93,16 @@ class GlobalPlacer:
         self._design, self._supervisor = design, supervisor
         charges, self._frame = system.build(design, swelling)
         self._charges = charges
-        random, shape = np.random.default_rng(seed), np.array(charges.background.shape)
-        self._position = random.random(charges.half.shape) * shape
-        self._position[: len(self._frame.nodes)] = shape * random.normal(0.5, 0.001, (len(self._frame.nodes), 2))
-        self._position[-1] = 0
+        self._random = np.random.default_rng(seed)
+        self._position = self._heap()
+
+    def _heap(self) -> np.ndarray:
+        """The nodes in the middle, and the fillers anywhere."""
+        shape, nodes = np.array(self._charges.background.shape), len(self._frame.nodes)
+        position = self._random.random(self._charges.half.shape) * shape
+        position[:nodes] = shape * self._random.normal(0.5, 0.001, (nodes, 2))
+        position[-1] = 0
+        return position
 
     @property
     def corners(self) -> np.ndarray:
@@ -113,15 +120,27 @@ class GlobalPlacer:
         centres = ((corners + self._design.size / 2 - origin) / pitch)[nodes]
         self._position[: len(nodes)][chosen[nodes]] = centres[chosen[nodes]]
 
-    def spread(self, stage: Stage, hold_macros: bool) -> None:
-        """Run one stage. Once half of a time limit is gone, or after Ctrl-C, the weight grows fast."""
+    def spread_from_nothing(self, stage: Stage, starts: int) -> None:
+        """Keep the shortest of several runs. With a time limit, there are as many as fit in half of it."""
+        watch, best, runs = self._supervisor.watch, (np.inf, self._position), 0
+        while True:
+            began, runs = watch.used, runs + 1
+            best = min(best, (self.spread(stage, hold_macros=False), self._position), key=lambda run: run[0])
+            if self._supervisor.interrupted or (2 * watch.used - began > _HURRY if watch.limit else runs >= starts):
+                break
+            self._position = self._heap()
+        self._position = best[1]
+
+    def spread(self, stage: Stage, hold_macros: bool) -> float:
+        """Run one stage, and return the wirelength in bins. Late in a time limit, or after Ctrl-C, it hurries."""
         free = np.ones((len(self._position), 1), np.float32)
         free[: len(self._frame.nodes), 0] = ~(self._design.macro[self._frame.nodes] & hold_macros)
         free[-1] = 0
         charges = jax.device_put(system.with_slack(self._charges, stage.slack))
         state = initial_state(self._position, stage.first_weight)
         while float(state.weight) < stage.last_weight:
-            hurried = self._supervisor.watch.used > 0.5 or self._supervisor.interrupted
+            hurried = self._supervisor.watch.used > _HURRY or self._supervisor.interrupted
             growth = _HURRIED_GROWTH if hurried else stage.growth ** (2.5 if float(state.weight) > _SETTLED else 1)
             state = burst(charges, free, np.float32(growth), state)
         self._position = np.array(state.solution, float)
+        return float(state.wirelength)
