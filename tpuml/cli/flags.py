@@ -2,7 +2,7 @@
 
 import argparse
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, make_dataclass
+from dataclasses import asdict, dataclass, make_dataclass
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -49,6 +49,7 @@ class Configured:
     """The settings to start from: `default` suits a CPU, and `paper` is the published configuration."""
     config: Path | None = None
     """A TOML file of settings, which override the preset's. Flags override both."""
+    hosts: Inline[settings.Hosts] = settings.Hosts()
     json: Json = False
 
 
@@ -67,16 +68,27 @@ class WithSettings:
     function: Callable[[Any, Any], None]
     own_flags: type[Configured]
     presets: Mapping[str, Any]
+    suited: Callable[[Any], Mapping[str, Any]] | None = None
+    """The presets for the command's own flags, where they depend on those."""
 
     def run(self, name: str, arguments: Sequence[str]) -> None:
         first_pass = argparse.ArgumentParser(prog=f"tpuml {name}", add_help=False, allow_abbrev=False)
         first_pass.add_argument("--preset", default=Configured.preset)
         first_pass.add_argument("--config")
-        base = settings.resolve(self.presets, **vars(first_pass.parse_known_args(arguments)[0]))
-        inline: Any = Inline
-        both = make_dataclass("Flags", [("own", inline[self.own_flags]), ("settings", inline[type(base)], base)])
-        flags = parse(both, name, arguments, description=self.function.__doc__)
-        self.function(flags.own, settings.override(flags.settings, {}))
+
+        def parsed(presets: Mapping[str, Any]) -> Any:
+            base = settings.resolve(presets, **vars(first_pass.parse_known_args(arguments)[0]))
+            inline: Any = Inline
+            both = make_dataclass("Flags", [("own", inline[self.own_flags]), ("settings", inline[type(base)], base)])
+            return parse(both, name, arguments, description=self.function.__doc__)
+
+        flags = parsed(self.presets)
+        flags = parsed(self.suited(flags.own)) if self.suited else flags
+        chosen = settings.override(flags.settings, {})
+        from tpuml.core import hosts
+
+        with hosts.joined(flags.own.hosts):
+            self.function(flags.own, chosen)
 
 
 def write_generated(package: Any, suffix: str, out: Path, family: str, as_json: bool, **options: Any) -> None:
@@ -94,20 +106,18 @@ def write_shards(package: Any, inputs: Sequence[Path], out: Path, as_json: bool,
     watch = Stopwatch()
     prepare(inputs, out, progress=output.show_progress(), **options)
     source = " ".join(map(str, inputs)) if as_json else out
-    output.report(source, Shards(out).manifest["counts"], watch, as_json)
+    share: settings.Share = options["share"]
+    output.report(source, Shards(out).manifest["counts"] if share.processes == 1 else asdict(share), watch, as_json)
 
 
-def train_command(package: Any, task: str) -> WithSettings:
+def train_command(package: Any, suited: Callable[[Path], Mapping[str, Any]] | None = None) -> WithSettings:
     def train(chosen: _Train, training: settings.Training) -> None:
         """Train a model on prepared shards, or continue a run."""
-        from tpuml.core.shards import Shards
-
-        Shards(chosen.shards, task)  # a wrong path is named before JAX loads
         fit, watch = package.train, Stopwatch()
         fit(chosen.shards, chosen.out, training, init_from=chosen.init_from, progress=output.show_progress())
         output.report(chosen.shards, {"run": str(chosen.out)}, watch, chosen.json)
 
-    return WithSettings(train, _Train, package.PRESETS)
+    return WithSettings(train, _Train, package.PRESETS, suited and (lambda chosen: suited(chosen.shards)))
 
 
 def parse(command: Callable[..., T], name: str, arguments: Sequence[str], **options: Any) -> T:

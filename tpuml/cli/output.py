@@ -16,15 +16,15 @@ def printable(text: str) -> str:
 
 
 def report(source: Path | str, figures: dict[str, Any], watch: Stopwatch, as_json: bool) -> None:
-    """Print one input's figures. In the readable form, each of its `faults` gets a line."""
+    """Print one input's figures. In the readable form, each entry of a list gets a line."""
     if as_json:
         timing = {"seconds": round(watch.seconds, 4), "cpu_seconds": round(watch.cpu_seconds, 4)}
         print(json.dumps({"input": str(source), **figures, **timing}), flush=True)
         return
-    shown = [f"{key} {_short(value)}" for key, value in figures.items() if key != "faults" and value is not None]
+    shown = [f"{key} {_short(value)}" for key, value in figures.items() if not isinstance(value, list | None)]
     print(printable(f"{source}: {', '.join(shown)} ({watch.seconds:.2f} s)"), flush=True)
-    for fault in figures.get("faults", ()):
-        print(printable(f"  {fault}"))
+    for entry in (entry for value in figures.values() if isinstance(value, list) for entry in value):
+        print(printable(f"  {entry}"))
 
 
 def show_progress() -> bool:

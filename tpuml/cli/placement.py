@@ -11,6 +11,7 @@ from tpuml.cli.flags import Display, Inline, Positional
 from tpuml.core import files
 from tpuml.core.clock import Stopwatch, start_up
 from tpuml.core.errors import InputError
+from tpuml.core.settings import Share
 from tpuml.placement.settings import EPISODES, TASK, Expert, Problem, Solving
 
 
@@ -33,6 +34,7 @@ def prepare(
     inputs: Positional[list[Path]],
     out: Path,
     problem: Inline[Problem],
+    share: Inline[Share],
     valid: Sequence[Path] = (),
     episodes: int = EPISODES,
     expert: Expert = "anneal",
@@ -52,7 +54,7 @@ def prepare(
         seed: Seed of the expert.
     """
     options = {"episodes": episodes, "expert": expert, "demonstrations": demonstrations, "seed": seed}
-    flags.write_shards(placement, inputs, out, json, valid=valid, **options, **asdict(problem))
+    flags.write_shards(placement, inputs, out, json, valid=valid, share=share, **options, **asdict(problem))
 
 
 def solve(
@@ -164,7 +166,7 @@ def main(arguments: Sequence[str]) -> int | None:
     commands = {
         "generate": generate,
         "prepare": prepare,
-        "train": flags.train_command(placement, TASK),
+        "train": flags.train_command(placement),
         "solve": solve,
         "score": score,
         "finetune": flags.WithSettings(finetune, _Finetune, placement.FINETUNING_PRESETS),

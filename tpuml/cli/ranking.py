@@ -1,6 +1,7 @@
 """`tpuml rank`."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -10,29 +11,52 @@ from tpuml.cli.flags import Display, Inline, Positional, Repeated
 from tpuml.core import files
 from tpuml.core.clock import Stopwatch, start_up
 from tpuml.core.errors import located
+from tpuml.core.settings import Share
 from tpuml.ranking.settings import TASK
 
 
 def generate(
-    out: Path, family: str = "layout", size: int | None = None, count: int = 1, seed: int = 0, json: flags.Json = False
+    out: Path,
+    family: str = "layout",
+    size: int | None = None,
+    count: int = 1,
+    configs: int = 600,
+    seed: int = 0,
+    json: flags.Json = False,
 ) -> None:
-    """Write synthetic layout graphs, labelled by a toy cost model.
+    """Write synthetic graphs, labelled by a toy cost model.
 
     Args:
         out: The folder to write to.
-        family: Only layout.
+        family: layout or tile.
         size: About how many nodes.
         count: How many graphs.
+        configs: How many configs each has.
         seed: Seed of the generator.
     """
-    flags.write_generated(ranking, ".npz", out, family, json, size=size, count=count, seed=seed)
+    flags.write_generated(ranking, ".npz", out, family, json, size=size, count=count, seed=seed, configs=configs)
+
+
+def download(out: Path, url: str | None = None, collection: Repeated[tuple[str, ...]] = (), json: flags.Json = False) -> None:
+    """Fetch TpuGraphs and its evaluation indices, or continue doing so.
+
+    Args:
+        out: The folder that gets npz/ and eval_indices/.
+        url: A mirror that holds the .tar archives, and the indices in eval_indices/.
+        collection: Such as tile:xla. Repeat it for several. By default, all five.
+    """
+    watch = Stopwatch()
+    ranking.download(out, url, collection, progress=output.show_progress())
+    output.report(out, {"graphs": len(files.find([out / "npz"], [".npz"]))}, watch, json)
 
 
 def prepare(
     inputs: Positional[list[Path]],
     out: Path,
+    share: Inline[Share],
     valid: Sequence[Path] = (),
     collection: str | None = None,
+    indices: Path | None = None,
     hold_out: int = 0,
     seed: int = 0,
     json: flags.Json = False,
@@ -40,14 +64,16 @@ def prepare(
     """Turn labelled graphs into shards for training.
 
     Args:
-        inputs: TpuGraphs layout files, or folders. A folder's `valid/` is for validation.
+        inputs: TpuGraphs files, or folders. A folder's `valid/` is for validation.
         out: The folder of shards.
         valid: Files or folders for validation.
         collection: Such as layout:xla:random. By default it follows from the path.
+        indices: The official evaluation indices, a file or their folder. Validation then uses only those configs.
         hold_out: Distinct configs of each graph that go to OUT/held_out/STEM.npz, and not into the shards.
         seed: Seed of that choice.
     """
-    flags.write_shards(ranking, inputs, out, json, valid=valid, collection=collection, hold_out=hold_out, seed=seed)
+    options = {"collection": collection, "indices": indices, "hold_out": hold_out, "seed": seed}
+    flags.write_shards(ranking, inputs, out, json, valid=valid, share=share, **options)
 
 
 def predict(
@@ -56,46 +82,60 @@ def predict(
     display: Inline[Display],
     model: Repeated[tuple[Path, ...]] = (),
     collection: str | None = None,
+    explain: bool = False,
     seed: int = 0,
 ) -> None:
     """Order each graph's configs, fastest first, as Kaggle's CSV.
 
     Args:
-        graphs: TpuGraphs layout files, or folders.
+        graphs: TpuGraphs files, or folders.
         out: The CSV file to write.
-        model: A run or a model file. Repeat it to average several.
+        model: A run or a model file. Repeat it to average several; a graph gets those of its own collection, if any.
+            By default, the shipped CPU ranker.
         collection: For the rows' ids. By default it follows from the path, or else from the model.
+        explain: List the layout choices that set the best config apart from the commonest ones.
         seed: Seed of how configs are dealt into chunks.
     """
+    from tpuml.core import model_file
     from tpuml.ranking.formats import SUFFIXES, submission
 
     display.check()
     paths, rows, shown = files.find(graphs, SUFFIXES), [], _Shown(display)
-    files.refuse_overwriting([out, display.plot], [*paths, *model])
+    files.refuse_overwriting([out, display.plot], [*paths, *model, *(run / model_file.NAME_IN_RUN for run in model)])
+    models = [model_file.load(source, TASK) for source in model]
     for path in paths:
         watch = Stopwatch()
         graph = ranking.read(path, collection)
         with start_up():
             predictor = ranking.predict
-        result = predictor(graph, *model, seed=seed)
+        result = predictor(graph, *models, seed=seed)
         rows.append(submission.row(result))
-        output.report(path, {"configs": len(result.order), "fastest": int(result.order[0])}, watch, display.json)
+        figures: dict[str, Any] = {"configs": len(result.order), "fastest": int(result.order[0])}
+        if explain:
+            figures["choices"] = [asdict(c) if display.json else str(c) for c in ranking.explain(result, *models, seed=seed)]
+        output.report(path, figures, watch, display.json)
         shown.add(result)
     files.write_text(out, submission.rows_to_csv(rows))
     shown.draw()
 
 
 def score(
-    graphs: Positional[list[Path]], ranking: Path, display: Inline[Display], collection: str | None = None
+    graphs: Positional[list[Path]],
+    ranking: Path,
+    display: Inline[Display],
+    collection: str | None = None,
+    indices: Path | None = None,
 ) -> int:
-    """Compare anyone's ranking with the measured runtimes. Exits with 1 if a row is not an order of all configs.
+    """Compare anyone's ranking with the measured runtimes. Exits with 1 if a row is not an order of the configs.
 
     Args:
-        graphs: Labelled TpuGraphs layout files, or folders.
+        graphs: Labelled TpuGraphs files, or folders.
         ranking: The CSV file.
         collection: Which rows to take. By default it follows from the path.
+        indices: The official evaluation indices, a file or their folder. Kendall's tau is then over those configs.
     """
     from tpuml.ranking import formats, scoring
+    from tpuml.ranking.formats import indices as official
 
     display.check()
     paths, legal, shown, watch = files.find(graphs, formats.SUFFIXES), True, _Shown(display), Stopwatch()
@@ -106,9 +146,9 @@ def score(
         return graph
 
     for path, result in zip(paths, formats.read_rankings(map(labelled, paths), ranking), strict=True):
-        verdict = scoring.score(result)
-        figures = {"kendall_tau": verdict.kendall_tau, "slowdown": verdict.slowdown, "legal": verdict.legal}
-        output.report(path, {**figures, "faults": verdict.faults}, watch, display.json)
+        verdict = scoring.score(result, official.read(indices, result.graph) if indices else None)
+        figures = {name: value for name, value in asdict(verdict).items() if value is not None}
+        output.report(path, {**figures, "legal": verdict.legal}, watch, display.json)
         shown.add(result)
         legal, watch = legal and verdict.legal, Stopwatch()
     shown.draw()
@@ -134,6 +174,6 @@ class _Shown:
 
 
 def main(arguments: Sequence[str]) -> int | None:
-    train = flags.train_command(ranking, TASK)
-    commands = {"generate": generate, "prepare": prepare, "train": train, "predict": predict, "score": score}
+    train = flags.train_command(ranking, lambda shards: ranking.presets_for(shards))
+    commands = {"generate": generate, "download": download, "prepare": prepare, "train": train, "predict": predict, "score": score}
     return flags.dispatch(TASK, commands, arguments)

@@ -52,6 +52,7 @@ def prepare(
     inputs: Positional[list[Path]],
     out: Path,
     resources: Inline[Resources],
+    share: Inline[settings.Share],
     valid: Sequence[Path] = (),
     json: flags.Json = False,
 ) -> None:
@@ -62,7 +63,7 @@ def prepare(
         out: The folder of shards.
         valid: Files or folders for validation.
     """
-    flags.write_shards(scheduling, inputs, out, json, valid=valid, **resources.options())
+    flags.write_shards(scheduling, inputs, out, json, valid=valid, share=share, **resources.options())
 
 
 def solve(
@@ -138,6 +139,6 @@ def _figures(result: Any) -> dict[str, Any]:
 
 
 def main(arguments: Sequence[str]) -> int | None:
-    train = flags.train_command(scheduling, TASK)
+    train = flags.train_command(scheduling)
     commands = {"generate": generate, "prepare": prepare, "train": train, "solve": solve, "score": score}
     return flags.dispatch(TASK, commands, arguments)

@@ -4,9 +4,9 @@ import io
 import math
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import IO, Any, Self
+from typing import IO, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -81,7 +81,25 @@ class Archive:
             raise InputError(f"{self.path}: `{name}` is damaged; fetch or save the file again") from None
 
 
-def write(path: files.PathLike, named: Mapping[str, Any]) -> None:
+class Sliced(NamedTuple):
+    """An array that is written a few rows at a time."""
+
+    shape: tuple[int, ...]
+    dtype: Any
+    slices: Iterable[np.ndarray]
+
+
+def dump(named: Mapping[str, Any]) -> bytes:
+    """A compressed `.npz` file."""
     data = io.BytesIO()
-    np.savez_compressed(data, allow_pickle=False, **named)
-    files.write_bytes(path, data.getvalue())
+    with zipfile.ZipFile(data, "w", zipfile.ZIP_DEFLATED, compresslevel=3) as archive:
+        for name, value in named.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                if not isinstance(value, Sliced):
+                    np.lib.format.write_array(member, np.asarray(value), allow_pickle=False)
+                    continue
+                header = {"descr": np.dtype(value.dtype).str, "fortran_order": False, "shape": value.shape}
+                np.lib.format.write_array_header_1_0(member, header)
+                for rows in value.slices:
+                    member.write(rows.astype(value.dtype, copy=False).tobytes())
+    return data.getvalue()

@@ -12,6 +12,9 @@ import platformdirs
 
 from tpuml.core.clock import start_up
 
+_ON_CPU: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
+"""XLA stops at 256 bits by default. Processors without wider vectors ignore this."""
+
 
 @cache
 def use_persistent_cache() -> None:
@@ -50,5 +53,6 @@ class Compiled:
         if signature not in self.programs:
             with start_up():
                 use_persistent_cache()
-                self.programs[signature] = self.jitted.lower(*arguments).compile()
+                options = _ON_CPU if jax.default_backend() == "cpu" else None
+                self.programs[signature] = self.jitted.lower(*arguments).compile(options)
         return self.programs[signature](*traced)

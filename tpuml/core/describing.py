@@ -5,7 +5,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from tpuml.core import model_file
+from tpuml.core import model_file, storage
 from tpuml.core.errors import InputError
 
 _PACKAGES = ("tpuml", "jax", "flax", "optax", "jraph", "orbax-checkpoint", "grain", "numba", "numpy")
@@ -24,6 +24,7 @@ def installation() -> dict[str, Any]:
 def describe(path: Path) -> dict[str, Any]:
     from tpuml.core import shards
 
+    path = storage.locate(path)
     if not path.is_dir():
         model = model_file.load(path)
         return {
@@ -35,7 +36,7 @@ def describe(path: Path) -> dict[str, Any]:
         }
     if (path / shards.MANIFEST).exists():
         manifest = shards.Shards(path).manifest
-        return {key: manifest[key] for key in ("format", "format_version", "task", "counts", "files", "sha256")}
+        return {key: manifest[key] for key in ("format", "format_version", "task", "counts", "sha256")}
     from tpuml.core import run
 
     if (path / run.SETTINGS).exists():

@@ -2,11 +2,9 @@
 
 import gzip
 import os
-import shutil
 import uuid
 import zlib
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from tpuml.core.errors import InputError
@@ -69,28 +67,15 @@ def write_bytes(path: PathLike, data: bytes) -> None:
         path.write_bytes(data)
         return
     path = path.resolve()
-    draft = _draft_beside(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         draft.write_bytes(data)
         draft.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
         draft.unlink(missing_ok=True)
-
-
-@contextmanager
-def replacing_folder(path: Path) -> Iterator[Path]:
-    """An empty folder that takes the place of `path` if the block succeeds."""
-    path = path.resolve()
-    draft, old = _draft_beside(path), _draft_beside(path)
-    draft.mkdir()
-    try:
-        yield draft
-        if path.exists():
-            path.rename(old)
-        draft.rename(path)
-        shutil.rmtree(old, ignore_errors=True)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
 
 
 def find(inputs: Iterable[PathLike], suffixes: Collection[str]) -> list[Path]:
@@ -130,8 +115,3 @@ def refuse_overwriting(outputs: Iterable[Path | None], inputs: Iterable[Path | N
     for path in outputs:
         if path and path.resolve() in protected:
             raise InputError(f"{path}: is also an input; write to another file")
-
-
-def _draft_beside(path: Path) -> Path:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return path.with_name(f".{uuid.uuid4().hex}.partial")

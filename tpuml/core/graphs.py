@@ -9,6 +9,9 @@ import jraph
 import numpy as np
 from jaxtyping import Array, Float
 
+MOST_SHAPES = 12
+"""Of a training step, however the sizes of its graphs vary."""
+
 T = TypeVar("T")
 AnyArray = Any
 """A NumPy array on the host, and a JAX array inside a compiled function."""
@@ -18,6 +21,32 @@ def bucket(size: int, smallest: int = 32, per_doubling: int = 2) -> int:
     """The next size up on a ladder with a few rungs per doubling: by default 32, 64, 96, 128, 192, 256, 384..."""
     step = max(smallest, 2 ** (max(int(size), 1).bit_length() - 1) // per_doubling)
     return max(1, -(-int(size) // step)) * step
+
+
+def ladder(sizes: Sequence[int], rungs: int, multiple: int = 8) -> np.ndarray:
+    """At most `rungs` padded sizes, ascending, that pad these sizes least in all."""
+    values, count = np.unique([bucket(size, multiple, per_doubling=64) for size in sizes], return_counts=True)
+    below, tops = np.concatenate([[0], np.cumsum(count)]), np.arange(len(values))
+    # The padded total of the sizes from position `first` up to `top`, if one rung at `top` holds them all.
+    cost = np.where(tops[:, None] <= tops, (below[1:] - below[:-1, None]) * values, np.inf)
+    least, firsts = cost[0], [0 * tops]
+    for _ in range(rungs - 1):
+        totals = np.concatenate([[0], least[:-1]])[:, None] + cost
+        least, firsts = totals.min(axis=0), [*firsts, totals.argmin(axis=0)]
+    chosen = [len(values) - 1]
+    while (top := firsts.pop()[chosen[-1]] - 1) >= 0:
+        chosen.append(top)
+    return values[chosen[::-1]]
+
+
+def shared_buckets(shapes: Sequence[tuple[int, ...]], most: int = MOST_SHAPES) -> list[tuple[int, ...]]:
+    """For each shape, one of a few that hold them all. The first size decides the work, and so the groups."""
+    sizes = np.array(shapes)
+    rungs = ladder(sizes[:, 0].tolist(), most)
+    group, tops = np.searchsorted(rungs, sizes[:, 0]), np.zeros((len(rungs), sizes.shape[1]), int)
+    np.maximum.at(tops, group, sizes)
+    tops[:, 0] = rungs
+    return list(map(tuple, tops[group].tolist()))
 
 
 def single(nodes: Any, senders: np.ndarray, receivers: np.ndarray, globals_: Any = None) -> jraph.GraphsTuple:

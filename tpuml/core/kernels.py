@@ -1,6 +1,5 @@
 """Numba kernels on the host: their compilation, random numbers and threads."""
 
-import os
 import signal
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -14,6 +13,7 @@ import numpy as np
 from numba.core import event
 
 from tpuml.core.clock import CLOCK, Stopwatch
+from tpuml.core.settings import cores
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
@@ -60,11 +60,6 @@ def uniform(stream: np.ndarray) -> float:
 def below(stream: np.ndarray, limit: int) -> int:
     """A random integer in [0, limit)."""
     return int(uniform(stream) * limit)
-
-
-def cores() -> int:
-    """The cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @cache

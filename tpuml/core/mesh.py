@@ -6,14 +6,18 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from tpuml.core.objective import Batch, Tree
+from tpuml.core.objective import Tree
+
+AXIS = "data"
 
 
 class DataParallel:
+    """By default over this process's devices."""
+
     def __init__(self, devices: Sequence[jax.Device] | None = None) -> None:
-        self.mesh = Mesh(np.array(devices or jax.devices()), ("data",))
+        self.mesh = Mesh(np.array(sorted(devices or jax.local_devices(), key=lambda d: d.process_index)), (AXIS,))
         self.whole = NamedSharding(self.mesh, PartitionSpec())
-        self.split = NamedSharding(self.mesh, PartitionSpec("data"))
+        self.parts = NamedSharding(self.mesh, PartitionSpec(AXIS))
 
     @classmethod
     def holding(cls, tree: Tree) -> "DataParallel":
@@ -21,13 +25,24 @@ class DataParallel:
         return cls(list(jax.tree.leaves(tree)[0].sharding.mesh.devices.flat))
 
     def replicate(self, tree: Tree) -> Tree:
-        return jax.device_put(tree, self.whole)
+        """Every process passes the same host arrays."""
+        return self._put(tree, self.whole)
 
-    def distribute(self, batch: Batch) -> Batch:
-        """Put a host batch on the devices, filling the last with copies of slot 0 that weigh nothing."""
-        count = len(jax.tree.leaves(batch.slots)[0])
-        rows = np.arange(count + -count % self.mesh.size)
-        real = rows < count
-        slots = batch.slots if real.all() else jax.tree.map(lambda array: array[rows * real], batch.slots)
-        slots, weight = jax.device_put((slots, real.astype(np.float32)), self.split)
-        return Batch(slots, self.replicate(batch.shared), weight)
+    def split(self, tree: Tree) -> Tree:
+        """Every process passes its own slots, equally many for each of its devices."""
+        return self._put(tree, self.parts)
+
+    def local(self, tree: Tree) -> Tree:
+        """A replicated tree as this process alone holds it, without a copy."""
+        if not self.mesh.is_multi_process:
+            return tree
+        whole = DataParallel(self.mesh.local_devices).whole
+        return jax.tree.map(
+            lambda x: jax.make_array_from_single_device_arrays(x.shape, whole, [s.data for s in x.addressable_shards]),
+            tree,
+        )
+
+    def _put(self, tree: Tree, sharding: NamedSharding) -> Tree:
+        if not self.mesh.is_multi_process:
+            return jax.device_put(tree, sharding)
+        return jax.tree.map(lambda x: jax.make_array_from_process_local_data(sharding, np.asarray(x)), tree)

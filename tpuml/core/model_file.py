@@ -3,13 +3,12 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import safetensors.numpy
 
-from tpuml.core import files, stored
+from tpuml.core import files, storage, stored
 from tpuml.core.errors import InputError
 
 FORMAT_VERSION = 1
@@ -37,6 +36,17 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, np.ndarray]:
     return flat
 
 
+def unflatten(flat: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    weights: dict[str, Any] = {}
+    for name, array in flat.items():
+        *parents, last = name.split("/")
+        branch = weights
+        for parent in parents:
+            branch = branch.setdefault(parent, {})
+        branch[last] = array
+    return weights
+
+
 def fingerprint(weights: Mapping[str, Any]) -> str:
     """SHA-256 over the weights' names and bytes."""
     digest = hashlib.sha256()
@@ -55,24 +65,18 @@ def load(source: files.PathLike | Model, task: str | None = None) -> Model:
     """The model in a file, or a run's best."""
     if isinstance(source, Model):
         return source
-    path = Path(source)
+    path = storage.locate(source)
     if path.is_dir():
         path /= NAME_IN_RUN
         if not path.exists():
             raise InputError(f"{source}: holds no trained model; name a run that has reached a checkpoint")
     try:
-        with safetensors.safe_open(files.existing(path), "numpy") as file:
+        with storage.fetched(path) as local, safetensors.safe_open(files.existing(local), "numpy") as file:
             header = stored.load_header((file.metadata() or {}).get("tpuml", ""), path, "model", FORMAT_VERSION, task)
             flat = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except safetensors.SafetensorError:
         raise InputError(f"{path}: is not a tpuml model; name a run folder or its {NAME_IN_RUN}") from None
-    weights: dict[str, Any] = {}
-    for name, array in flat.items():
-        *parents, last = name.split("/")
-        branch = weights
-        for parent in parents:
-            branch = branch.setdefault(parent, {})
-        branch[last] = array
+    weights = unflatten(flat)
     if fingerprint(weights) != header["weights_sha256"]:
         raise InputError(f"{path}: its weights are damaged; copy it again")
     return Model(header["task"], header["settings"], weights, header["statistics"])

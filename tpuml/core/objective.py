@@ -22,7 +22,11 @@ class Plan(NamedTuple):
     step: int
     bucket: tuple[int, ...]
     records: Sequence[Any]
-    """One entry for each slot of the batch."""
+    """One entry for each slot of the batch. `load` gets those of its own process, filled up with copies."""
+    slots: int = 0
+    """The batch is filled up to at least this many."""
+    first: int = 0
+    """For `load`: the position of its first slot in the whole batch."""
 
 
 class Batch(NamedTuple):
@@ -31,7 +35,7 @@ class Batch(NamedTuple):
     shared: Tree = None
     """Arrays that every device holds whole."""
     weight: Any = None
-    """Set by the trainer: 1 for a real slot, 0 for a copy that only fills the last device."""
+    """Set by the trainer: 1 for a real slot, 0 for a copy that only fills the batch."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,7 @@ class Objective(ABC):
     settings: Training
     data: str
     """A fingerprint of the data, so that a run is not continued on other data."""
-    may_change: tuple[str, ...] = ("steps", "checkpoint_every")
+    may_change: tuple[str, ...] = ("steps", "checkpoint_every", "profile")
     """The settings that may differ when a run is continued."""
 
     @property
@@ -75,7 +79,10 @@ class Objective(ABC):
         """Read and pad them, ahead of time and on another thread. The result goes to `collect`."""
 
     def collect(self, weights: Tree, state: Tree, loaded: Any, step: int) -> tuple[Batch, Tree, Metrics]:
-        """The batch, the new state and any metrics, given the current weights."""
+        """The batch, the new state and any metrics, given the current weights on this process's devices.
+
+        The state and the metrics must be the same on every process.
+        """
         return loaded, state, {}
 
     @abstractmethod
@@ -83,7 +90,7 @@ class Objective(ABC):
         """The function that is differentiated, and any metrics."""
 
     def evaluate(self, weights: Tree, state: Tree) -> Evaluation | None:
-        """Judge the weights, if there is anything to judge them on."""
+        """Judge the weights, if there is anything to judge them on. Every process must reach the same verdict."""
         return None
 
     def done(self, state: Tree) -> bool:

@@ -1,9 +1,11 @@
 """Settings that every trained model has, and how presets, TOML files and overrides combine."""
 
+import os
+import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 import msgspec
 
@@ -15,6 +17,8 @@ Natural = Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
 Positive = Annotated[float, msgspec.Meta(gt=0, le=1e30)]
 NonNegative = Annotated[float, msgspec.Meta(ge=0, le=1e30)]
 Fraction = Annotated[float, msgspec.Meta(ge=0, le=1)]
+
+Precision = Literal["auto", "float32", "bfloat16"]
 
 S = TypeVar("S")
 
@@ -45,6 +49,42 @@ class Training:
     """Steps between validations."""
     seed: Natural = 0
     """Seed of the weights, the order of the data and all sampling."""
+    precision: Precision = "auto"
+    """Of the operands of matrix products. By default bfloat16 on accelerators, and float32 on a CPU."""
+    profile: bool = False
+    """Write a JAX trace of a few steps to RUN/profile."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Share:
+    """Which of several processes this is."""
+
+    processes: int = 1
+    """How many processes share the work, one on each machine."""
+    process_id: int = 0
+    """This one's number, from 0."""
+
+    def checked(self) -> Self:
+        if not 0 <= self.process_id < self.processes:
+            raise InputError(f"--process-id is {self.process_id}; count from 0, below --processes ({self.processes})")
+        return self
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hosts(Share):
+    """How the processes that train one model find each other."""
+
+    distributed: bool = False
+    """On Cloud TPU: train on all hosts of the slice. Run the same command on each."""
+    coordinator: str | None = None
+    """Anywhere else: HOST:PORT of process 0, with --processes and --process-id."""
+
+    def checked(self) -> Self:
+        if self.processes > 1 and not self.coordinator:
+            raise InputError("--processes needs --coordinator HOST:PORT, the address of process 0")
+        if self.coordinator and not re.fullmatch(r".+:\d{1,5}", self.coordinator):
+            raise InputError(f"--coordinator is {self.coordinator!r}; write HOST:PORT")
+        return super().checked()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,6 +99,11 @@ class Search:
     """Wall-clock seconds per input, start-up aside. Without it, a fixed, repeatable amount of work."""
     seed: Natural = 0
     """Seed of sampling and search."""
+
+
+def cores() -> int:
+    """The cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def parse(kind: type[S], values: Mapping[str, Any]) -> S:

@@ -1,93 +1,58 @@
 """The one training loop."""
 
 import math
+import signal
+import threading
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, nullcontext
-from pathlib import Path
-from typing import Any, NamedTuple
+from contextlib import ExitStack, closing, contextmanager
+from typing import Any
 
 import grain
 import jax
 import numpy as np
-import optax
 
-from tpuml.core import files, model_file
+from tpuml.core import files, hosts, model_file
 from tpuml.core.compilation import Compiled, reuse_freed_memory
 from tpuml.core.errors import InputError
-from tpuml.core.mesh import DataParallel
 from tpuml.core.model_file import Model
-from tpuml.core.objective import Batch, Metrics, Objective, Tree
+from tpuml.core.objective import Metrics, Objective, Tree
 from tpuml.core.progress import tracked
 from tpuml.core.run import Run, open_run
-from tpuml.core.settings import Training
+from tpuml.core.stepping import STOP, Stepper
 
+_PROFILED = range(3, 9)
+"""Steps after the first, so that most compilation is over."""
 
-class Moment(NamedTuple):
-    """What differs from step to step, besides the batch."""
-
-    seed: Any
-    step: Any
-    rate: Any
-
-
-def learning_rate(settings: Training, step: int) -> float:
-    """A linear warm-up, then a cosine decay. It is computed on the host, so that a longer run compiles nothing new."""
-    warmup = int(settings.warmup * settings.steps)
-    if step <= warmup:
-        return settings.learning_rate * step / warmup
-    cosine = (1 + math.cos(math.pi * (step - warmup - 1) / (settings.steps - warmup))) / 2
-    return settings.learning_rate * (settings.final_rate + (1 - settings.final_rate) * cosine)
-
-
-def make_optimiser(settings: Training) -> optax.GradientTransformation:
-    """Clipped AdamW at a rate of 1."""
-
-    def decayed(weights: Tree) -> Tree:
-        return jax.tree.map_with_path(lambda path, _: settings.decay_all or path[-1].key == "kernel", weights)
-
-    return optax.chain(
-        optax.clip_by_global_norm(settings.clip) if settings.clip else optax.identity(),
-        optax.adamw(1.0, b2=settings.beta2, weight_decay=settings.weight_decay, mask=decayed),
-    )
+_Unlogged = list[tuple[int, Metrics, dict[str, np.ndarray]]]
 
 
 class Trainer:
-    """Fits an objective on all devices. Fitting again compiles nothing."""
+    """Fits an objective on all devices of all processes. Fitting again compiles nothing."""
 
     def __init__(self, objective: Objective, devices: Sequence[jax.Device] | None = None) -> None:
         reuse_freed_memory()
         self.objective = objective
         self.settings = objective.settings
-        self.parallel = DataParallel(devices)
-        self.optimiser = make_optimiser(self.settings)
-        self.update = Compiled(self._update, donate_argnums=(0, 1), out_shardings=self.parallel.whole)
+        self.stepper = Stepper(objective, devices)
+        self.waited = 0.0
+        """Seconds that steps, other than the first, have waited for their input."""
         self._init = Compiled(lambda seed: objective.init(jax.random.key(seed)))
-        self._init_optimiser = Compiled(self.optimiser.init, out_shardings=self.parallel.whole)
-
-    def _update(self, weights: Tree, moments: Tree, batch: Batch, at: Moment) -> tuple[Tree, Tree, Metrics]:
-        key = jax.random.fold_in(jax.random.key(at.seed), at.step)
-        (loss, metrics), gradient = jax.value_and_grad(self.objective.loss, has_aux=True)(weights, batch, key)
-        changes, moments = self.optimiser.update(gradient, moments, weights)
-        metrics = {"loss": loss, "gradient_norm": optax.tree.norm(gradient), **metrics}
-        return optax.apply_updates(weights, optax.tree.scale(at.rate, changes)), moments, metrics
-
-    def moment(self, step: int) -> Moment:
-        return Moment(np.uint32(self.settings.seed), np.int32(step), np.float32(learning_rate(self.settings, step)))
 
     def initial_state(self, start_from: Model | files.PathLike | None = None) -> dict[str, Tree]:
-        """Everything that a checkpoint holds, before the first step."""
-        weights = jax.device_get(self._init(np.uint32(self.settings.seed)))
+        """Everything that a checkpoint holds before the first step, on the host."""
+        weights = _copy(self._init(np.uint32(self.settings.seed)))
         if start_from is not None:
             given = self.objective.adopt(model_file.load(start_from, self.objective.task))
             if jax.tree.map(np.shape, given) != jax.tree.map(np.shape, weights):
                 raise InputError(f"{start_from}: holds a network of another shape; use the settings that trained it")
-            weights = given
-        placed = self.parallel.replicate(jax.tree.map(np.array, weights))
+            weights = _copy(given)
+        moments = jax.eval_shape(self.stepper.optimiser.init, weights)
         return {
-            "weights": placed,
-            "moments": self._init_optimiser(placed),
+            "weights": weights,
+            "moments": jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), moments),
             "own": self.objective.init_state(weights),
-            "best": {"weights": weights, "cost": np.array(np.inf)},
+            "best": {"weights": _copy(weights), "cost": np.array(np.inf)},
         }
 
     def fit(
@@ -98,69 +63,119 @@ class Trainer:
         parts: tuple[str, ...] = (),
         progress: bool = False,
     ) -> tuple[Model, Tree]:
-        """Train, or continue the run in `folder`. Returns the best model and the objective's final state."""
-        state = self.initial_state(start_from)
-        with open_run(folder, self.objective, parts) if folder else nullcontext() as run:
-            first = run.step if run else 0
-            if run and first:
-                state = run.restore(state)
+        """Train, or continue the run in `folder`. Returns the best model and the objective's final state.
+
+        After SIGTERM or Ctrl-C, the step is finished and saved before the signal takes its usual course.
+        """
+        fresh, run = self.initial_state(start_from), None
+        with ExitStack() as resources:
+
+            def resume() -> hosts.Arrays:
+                nonlocal run
+                run = resources.enter_context(open_run(folder, self.objective, fresh, parts)) if folder else None
+                leaves = jax.tree.leaves(run.state if run else fresh)
+                return {"step": np.array(run.step if run else 0), **{str(i): x for i, x in enumerate(leaves)}}
+
+            found, structure = hosts.from_first(resume), jax.tree.structure(fresh)
+            first = int(found["step"])
+            state = structure.unflatten(np.array(found[str(index)]) for index in range(structure.num_leaves))
             if first < self.settings.steps and not self.objective.done(state["own"]):
-                self._loop(state, first, run, progress)
-            return self._export(state, folder), state["own"]
+                self._loop(state, first, run, progress and hosts.is_first())
+            model = self._export(state)
+            if run:  # the last process may have died between the last checkpoint and its model
+                run.keep(model)
+            return model, state["own"]
 
     def _loop(self, state: dict[str, Tree], first: int, run: Run | None, progress: bool) -> None:
-        settings, objective = self.settings, self.objective
-        unlogged: list[tuple[int, Metrics, dict[str, np.ndarray]]] = []
-        with self._prefetched(first) as loads:
-            for step, loaded in tracked(
-                enumerate(loads, first + 1), "training", progress, objective.expected_steps, first
-            ):
-                batch, state["own"], collected = objective.collect(state["weights"], state["own"], loaded, step)
-                state["weights"], state["moments"], metrics = self.update(
-                    state["weights"], state["moments"], self.parallel.distribute(batch), self.moment(step)
+        settings, objective, stepper = self.settings, self.objective, self.stepper
+        state["weights"], state["moments"] = stepper.parallel.replicate((state["weights"], state["moments"]))
+        unlogged: _Unlogged = []
+        stop, alone = 0, jax.process_count() == 1
+        with _deferred_signals() as received, self._prefetched(first) as loads, ExitStack() as profile:
+            for step, (loaded, weight) in tracked(loads, "training", progress, objective.expected_steps, first):
+                if run and settings.profile and step - first == min(_PROFILED.start, settings.steps - first):
+                    profile.enter_context(jax.profiler.trace(run.folder / "profile"))
+                local = stepper.parallel.local(state["weights"])
+                batch, state["own"], collected = objective.collect(local, state["own"], loaded, step)
+                state["weights"], state["moments"], metrics = stepper.compiled(
+                    state["weights"], state["moments"], *stepper.arguments(batch, weight, step, max(received))
                 )
-                _log(unlogged, run)  # the step before, so that the host does not wait for this one
+                # The step before, so that the host does not wait for this one. It tells all processes the same.
+                stop = max(_log(unlogged, run), alone * max(received))
                 last = step == settings.steps or objective.done(state["own"])
                 validated, pictures = self._validate(state) if last or step % settings.validate_every == 0 else ({}, {})
                 unlogged.append((step, {**metrics, **collected, **validated}, pictures))
-                if last or step % settings.checkpoint_every == 0:
-                    _log(unlogged, run)
+                if last or stop or step % settings.checkpoint_every == 0:
+                    stop = max(stop, _log(unlogged, run))
                     if run:
-                        run.save(step, state, state["weights"])
-                        self._export(state, run.folder)
-                if last:
+                        run.save(step, saved := _copy(state), self._export(saved))
+                if step - first == _PROFILED[-1]:
+                    profile.close()
+                if last or stop:
                     break
+            if run:
+                run.wait()
+        if stop:
+            raise KeyboardInterrupt if stop == signal.SIGINT else SystemExit(128 + stop)
 
     @contextmanager
-    def _prefetched(self, first: int) -> Iterator[Iterator[Any]]:
-        steps = grain.MapDataset.range(first + 1, self.settings.steps + 1)
-        loads = steps.map(self.objective.plan).map(self.objective.load)
-        with closing(iter(loads.to_iter_dataset(grain.ReadOptions(num_threads=1, prefetch_buffer_size=4)))) as iterator:
-            yield iterator
+    def _prefetched(self, first: int) -> Iterator[Iterator[tuple[int, Any]]]:
+        def timed(loads: Iterator[Any]) -> Iterator[tuple[int, Any]]:
+            for step in range(first + 1, self.settings.steps + 1):
+                began, loaded = time.perf_counter(), next(loads)
+                self.waited += (time.perf_counter() - began) * (step > first + 1)
+                yield step, loaded
+
+        steps = grain.MapDataset.range(first + 1, self.settings.steps + 1).map(self.stepper.load)
+        with closing(iter(steps.to_iter_dataset(grain.ReadOptions(num_threads=1, prefetch_buffer_size=4)))) as loads:
+            yield timed(loads)
 
     def _validate(self, state: dict[str, Tree]) -> tuple[Metrics, dict[str, np.ndarray]]:
-        verdict = self.objective.evaluate(state["weights"], state["own"])
+        weights = _copy(state["weights"])
+        verdict = self.objective.evaluate(weights, state["own"])
         if verdict is None:
             return {}, {}
         if verdict.cost is not None and verdict.cost <= state["best"]["cost"]:
-            weights = jax.tree.map(np.array, state["weights"])
             state["best"] = {"weights": weights, "cost": np.array(float(verdict.cost))}
         return verdict.metrics, verdict.pictures
 
-    def _export(self, state: dict[str, Tree], folder: files.PathLike | None) -> Model:
+    def _export(self, state: dict[str, Tree]) -> Model:
         weights = state["best"]["weights"] if np.isfinite(state["best"]["cost"]) else state["weights"]
-        model = self.objective.export(jax.tree.map(np.array, weights))
-        if folder:
-            model_file.save(model, Path(folder) / model_file.NAME_IN_RUN)
-        return model
+        return self.objective.export(_copy(weights))
 
 
-def _log(unlogged: list[tuple[int, Metrics, dict[str, np.ndarray]]], run: Run | None) -> None:
-    """Fetch and write the waiting metrics. A non-finite step stops the run before it can be saved."""
+def _copy(tree: Tree) -> Tree:
+    return jax.tree.map(np.array, tree)
+
+
+def _log(unlogged: _Unlogged, run: Run | None) -> int:
+    """Fetch and write the waiting metrics, and return any signal. A non-finite step stops the run before it is saved."""
+    stop = 0
     while unlogged:
         step, metrics, pictures = unlogged.pop(0)
         values = {name: float(value) for name, value in metrics.items()}
+        stop = max(stop, int(values.pop(STOP)))
         if not math.isfinite(values["loss"] + values["gradient_norm"]):
             raise InputError(f"the loss or its gradient is not finite at step {step}; lower the learning rate")
         if run:
             run.log(step, values, pictures)
+    return stop
+
+
+@contextmanager
+def _deferred_signals() -> Iterator[list[int]]:
+    """0, and then the number of each SIGTERM and Ctrl-C. A second Ctrl-C interrupts at once."""
+    received = [0]
+
+    def note(number: int, _: object) -> None:
+        if number == signal.SIGINT and number in received:
+            raise KeyboardInterrupt
+        received.append(number)
+
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.signal(number, note) for number in numbers}
+    try:
+        yield received
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)

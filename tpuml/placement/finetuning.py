@@ -2,13 +2,13 @@
 
 import hashlib
 from dataclasses import asdict, replace
-from pathlib import Path
+from functools import partial
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tpuml.core import files, model_file
+from tpuml.core import files, hosts, model_file, storage
 from tpuml.core.errors import InputError, located
 from tpuml.core.model_file import Model
 from tpuml.core.objective import Batch, Evaluation, Metrics, Objective, Plan, Tree
@@ -18,6 +18,9 @@ from tpuml.placement import features, formats, macros, policy, trained, training
 from tpuml.placement.macros import Layout, Macros
 from tpuml.placement.settings import FINETUNING_PRESETS, TASK, Finetuning, Network
 from tpuml.placement.types import Design, Placement
+
+_Loaded = tuple[features.Episode, list[int]]
+"""The design, and which slots of the round's batch this process has."""
 
 
 def finetune(
@@ -40,7 +43,9 @@ def finetune(
         objective = FinetuningObjective(macros.extract(design), override(settings, {}), start, network, from_scratch)
     _, state = Trainer(objective).fit(out, start_from=None if from_scratch else start, progress=progress)
     best = macros.to_placement(design, Layout.upright(state["best_corner"]))
-    formats.write(best, Path(out) / f"best{formats.output_suffix(design)}")
+    if hosts.is_first():
+        with storage.staged(storage.locate(out) / f"best{formats.output_suffix(design)}") as path:
+            formats.write(best, path)
     return replace(best, policy="learned", samples=int(state["rollouts"]))
 
 
@@ -79,24 +84,26 @@ class FinetuningObjective(Objective):
         }
 
     def plan(self, step: int) -> Plan:
-        return Plan(step, (self._steps,), ())
+        return Plan(step, (self._steps,), range(self.settings.episodes))
 
-    def load(self, plan: Plan) -> features.Episode:
-        return features.with_steps(self._posed.episode, self._steps)
+    def load(self, plan: Plan) -> _Loaded:
+        return features.with_steps(self._posed.episode, self._steps), list(plan.records)
 
-    def collect(self, weights: Tree, state: Tree, loaded: features.Episode, step: int) -> tuple[Batch, Tree, Metrics]:
+    def collect(self, weights: Tree, state: Tree, loaded: _Loaded, step: int) -> tuple[Batch, Tree, Metrics]:
         if (step - 1) % self.settings.updates == 0:
             state = self._new_round(jax.device_get(weights), state, step)
-        batch = Batch(state["cells"][state["drawn"]].astype(np.float32), (self._token, loaded))
+        episode, slots = loaded
+        batch = Batch(state["cells"][state["drawn"][slots]].astype(np.float32), (self._token, episode))
         return batch, state, {"rollouts": state["rollouts"], "best_hpwl": state["lengths"].min()}
 
     def _new_round(self, weights: Tree, state: Tree, step: int) -> Tree:
         settings, state = self.settings, jax.tree.map(np.array, state)
         lengths, done = state["lengths"], int(state["rollouts"])
         samples = range(done, min(settings.rollouts, done + (settings.round if done else settings.buffer)))
-        for cells in policy.rollouts(
-            self._network, policy.Learned(weights, self._token), self._posed, settings.seed, samples
-        ):
+        roll_out = partial(
+            policy.rollouts, self._network, policy.Learned(weights, self._token), self._posed, settings.seed
+        )
+        for cells in hosts.shared_work(lambda own: list(roll_out(own)), samples):  # type: ignore[arg-type]
             layout = policy.layout(self._macros, self._posed, cells)
             length, worst = macros.wirelength(self._macros, layout), lengths.argmax()
             if length < lengths.min():

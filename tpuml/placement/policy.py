@@ -11,6 +11,7 @@ from jax import Array
 
 from tpuml.core.compilation import Compiled, reuse_freed_memory
 from tpuml.core.graphs import AnyArray
+from tpuml.core.mesh import DataParallel
 from tpuml.placement import autoencoder, environment, features, rollout, transformer
 from tpuml.placement.environment import Observation
 from tpuml.placement.features import Episode, Posed, Steps
@@ -104,14 +105,14 @@ roll_out = Compiled(_roll_out, static=1)
 
 
 def rollouts(network: Network, policy: Learned | None, posed: Posed, seed: int, samples: range) -> Iterator[np.ndarray]:
-    """Each sample's cells, from the greedy rule if there is no learned policy. They are computed a batch at a time."""
+    """Each sample's cells, from the greedy rule if there is no learned policy. They are computed a batch a device."""
     reuse_freed_memory()
-    batch = 1 if len(samples) == 1 else int(np.clip(_BATCH_CELLS // posed.episode.blocked.size, 1, BATCH))
+    each = 1 if len(samples) == 1 else int(np.clip(_BATCH_CELLS // posed.episode.blocked.size, 1, BATCH))
+    parallel = DataParallel(jax.local_devices()[: -(-len(samples) // each)])
+    policy, episode, batch = *parallel.replicate((policy, posed.episode)), each * parallel.mesh.size
     for first in samples[::batch]:
-        numbers = np.arange(first, first + batch, dtype=np.int32)
-        yield from np.asarray(roll_out(network, policy, posed.episode, np.uint32(seed), numbers))[
-            : samples.stop - first
-        ]
+        numbers = parallel.split(np.arange(first, first + batch, dtype=np.int32))
+        yield from np.asarray(roll_out(network, policy, episode, np.uint32(seed), numbers))[: samples.stop - first]
 
 
 def layout(macros: Macros, posed: Posed, cells: np.ndarray) -> Layout:

@@ -1,5 +1,6 @@
 """Designs and their demonstrations to records. Only positions are stored; masks are rebuilt on the device."""
 
+import glob
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -7,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from tpuml.core import arrays, files, kernels, shards
+from tpuml.core import arrays, files, kernels, sharding
 from tpuml.core.errors import InputError, located
-from tpuml.core.progress import tracked
-from tpuml.core.settings import check_naturals
+from tpuml.core.settings import Share, check_naturals
 from tpuml.placement import features, formats, macros, ordering
 from tpuml.placement.macros import Layout, Macros
 from tpuml.placement.search import annealing
@@ -35,6 +35,7 @@ def prepare(
     expert: Expert = "anneal",
     demonstrations: Sequence[files.PathLike] = (),
     seed: int = 0,
+    share: Share | None = None,
     progress: bool = False,
     **problem: Any,
 ) -> Path:
@@ -43,29 +44,39 @@ def prepare(
     A demonstration is a finished placement or an `.npz` of grid actions, named after its design: `NAME.anything.pl`.
     Further options are those of `read`.
     """
-    sources, unused = _sources(list(inputs), list(valid)), [Path(path) for path in demonstrations]
+    sources, shown = _sources(list(inputs), list(valid)), [files.existing(path) for path in demonstrations]
     check_naturals(episodes=episodes, seed=seed)
-    with shards.create(out, TASK) as writer:
-        for index, (split, source) in enumerate(tracked(sources, "preparing", progress)):
-            design = source if isinstance(source, Design) else formats.read(source, **problem)
-            own = [path for path in unused if len(sources) == 1 or path.name.startswith(f"{design.name}.")]
-            unused = [path for path in unused if path not in own]
-            with located(design.name):
-                netlist = macros.extract(replace(design, macros_only=True))
-                if not len(netlist.weight):
-                    raise InputError("has no net between macros, so nothing to learn from; leave it out")
-                corners = list(_expert(netlist, expert, episodes if split == "train" else 0, (seed, index)))
-            corners += [corner for path in own for corner in _demonstrated(design, netlist, path)]
-            if split == "train" and not corners:
-                raise InputError(
-                    f"{design.name}: has no episode to learn from; raise --episodes or add --demonstrations"
-                )
-            slots = ordering.incidence(netlist).sum(axis=0).max()
-            sizes = {"macros": len(netlist.size), "nets": len(netlist.weight), "slots": slots}
-            writer.add(design.name, split, sizes, [netlist._asdict(), *({"corner": corner} for corner in corners)])
-        if unused:
-            raise InputError(f"{unused[0]}: belongs to none of the designs; start its name with its design's and a dot")
-    return Path(out)
+    names = [source.name if isinstance(source, Design) else formats.design_name(Path(source)) for _, source in sources]
+    owned = [[path for path in shown if len(sources) == 1 or path.name.startswith(f"{name}.")] for name in names]
+    if unused := [path for path in shown if not any(path in own for own in owned)]:
+        raise InputError(f"{unused[0]}: belongs to none of the designs; start its name with its design's and a dot")
+
+    def make(job: sharding.Job) -> sharding.Entry:
+        source = sources[job.source][1]
+        design = source if isinstance(source, Design) else formats.read(source, **problem)
+        with located(design.name):
+            netlist = macros.extract(replace(design, macros_only=True))
+            if not len(netlist.weight):
+                raise InputError("has no net between macros, so nothing to learn from; leave it out")
+            corners = list(_expert(netlist, expert, episodes if job.split == "train" else 0, (seed, job.source)))
+        corners += [corner for path in owned[job.source] for corner in _demonstrated(design, netlist, path)]
+        if job.split == "train" and not corners:
+            raise InputError(f"{design.name}: has no episode to learn from; raise --episodes or add --demonstrations")
+        incidence = ordering.incidence(netlist)
+        sizes = {"macros": len(netlist.size), "nets": len(netlist.weight), "slots": incidence.sum(axis=0).max()}
+        sizes["pairs"] = (incidence.sum(axis=1) ** 2).sum() // 2
+        return sharding.Entry(design.name, sizes, [netlist._asdict(), *({"corner": corner} for corner in corners)])
+
+    jobs = [
+        sharding.Job(split, index, [] if isinstance(source, Design) else [*_siblings(Path(source)), *owned[index]])
+        for index, (split, source) in enumerate(sources)
+    ]
+    options = {"episodes": episodes, "expert": expert, "seed": seed, **problem}
+    return sharding.write(out, sharding.Recipe(task=TASK, make=make, options=options), jobs, share, progress)
+
+
+def _siblings(design: Path) -> list[Path]:
+    return sorted({design, *design.parent.glob(f"{glob.escape(files.stem(design))}.*")})
 
 
 def _sources(inputs: list[Source], valid: list[Source]) -> list[tuple[str, Source]]:

@@ -43,6 +43,7 @@ class TokenSettings(Training):
             "checkpoint_every": settings.checkpoint_every,
             "validate_every": 100,
             "seed": settings.seed,
+            "precision": settings.precision,
         }
         return cls(**token, **rhythm, warmup=0, final_rate=1, clip=0, network=settings.network)
 
@@ -67,7 +68,9 @@ class TokenObjective(Objective):
 
     def __init__(self, shards: Shards, settings: TokenSettings) -> None:
         self.shards, self.settings, self.data = shards, settings, shards.manifest["sha256"]
-        self._nodes = min(settings.network.context, max(item.sizes["macros"] for item in shards.train)) + 1
+        nodes, pairs = (max(item.sizes[name] for item in shards.train) for name in ("macros", "pairs"))
+        nodes = min(settings.network.context, nodes)
+        self._bucket = graphs.bucket(nodes + 1, 8, 64), autoencoder.edge_bucket(min(pairs, nodes * (nodes - 1) // 2))
         self._circuit = lru_cache(1024)(self._read)
 
     def _read(self, index: int) -> _Circuit:
@@ -78,15 +81,14 @@ class TokenObjective(Objective):
         return _Circuit(graphs.single(graph.nodes, *edges[int(_HELD_OUT["test"][1] * len(edges)) :].T), edges)
 
     def _padded(self, chosen: list[_Circuit]) -> list[jraph.GraphsTuple]:
-        edges = autoencoder.edge_bucket(max(len(circuit.edges) for circuit in chosen))
-        return [graphs.pad(circuit.graph, self._nodes, edges) for circuit in chosen]
+        return [graphs.pad(circuit.graph, *self._bucket) for circuit in chosen]
 
     def init(self, key: jax.Array) -> Tree:
         return GraphEncoder().init(key, self._padded([self._circuit(0)])[0])["params"]
 
     def plan(self, step: int) -> Plan:
         count = len(self.shards.train)
-        return Plan(step, (self._nodes,), self.random(step).permutation(count)[: self.settings.circuits].tolist())
+        return Plan(step, self._bucket, self.random(step).permutation(count)[: self.settings.circuits].tolist())
 
     def load(self, plan: Plan) -> Batch:
         return Batch(graphs.stack(self._padded([self._circuit(index) for index in plan.records])))
@@ -118,7 +120,7 @@ class TokenObjective(Objective):
     def evaluate(self, weights: Tree, state: Tree) -> Evaluation | None:
         """Held-out edges against as many other pairs: of the joined circuits, as in the paper, and within each."""
         circuits = [self._circuit(index) for index in range(min(len(self.shards.train), _JUDGED_CIRCUITS))]
-        weights, sizes = jax.device_get(weights), np.array([len(circuit.graph.nodes) for circuit in circuits])
+        sizes = np.array([len(circuit.graph.nodes) for circuit in circuits])
         code = np.concatenate(
             [np.asarray(_embed(weights, g))[:n] for g, n in zip(self._padded(circuits), sizes, strict=True)]
         )

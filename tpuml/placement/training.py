@@ -2,14 +2,13 @@
 
 from dataclasses import asdict, replace
 from functools import lru_cache
-from pathlib import Path
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tpuml.core import files, graphs, model_file, run
+from tpuml.core import files, graphs, hosts, model_file, run, storage
 from tpuml.core.errors import InputError
 from tpuml.core.model_file import Model
 from tpuml.core.objective import Batch, Evaluation, Metrics, Objective, Plan, Tree
@@ -40,22 +39,28 @@ def train(
     progress: bool = False,
 ) -> Model:
     """Train the circuit token in `out/token` and then the policy in `out`, or continue the runs there."""
-    data, settings, folder = Shards(shards, TASK), override(settings, {}), Path(out)
+    data, settings, folder = Shards(shards, TASK).checked(), override(settings, {}), storage.locate(out)
     if settings.network.width % settings.network.heads:
         raise InputError("the network's width is not a multiple of its heads; change one of them")
     objective = PolicyObjective(data, replace(settings, part="policy"))
-    run.check_folder(folder, objective, (TOKEN_RUN,))
+
+    def inspect() -> hosts.Arrays:
+        run.check_folder(folder, objective, (TOKEN_RUN,))
+        return {"started": np.array((folder / run.SETTINGS).exists())}
+
+    def token_weights() -> hosts.Arrays:
+        source = folder / TOKEN_RUN if (folder / TOKEN_RUN).exists() else init_from
+        if source is None:
+            raise InputError(f"{folder}: has no circuit token yet; train with --part token first, or use --init-from")
+        return model_file.flatten(model_file.load(source, TASK).weights["token"])
+
     # A policy that has started keeps the token that it started with.
-    if settings.part != "policy" and not (folder / run.SETTINGS).exists():
-        trainer = Trainer(TokenObjective(data, TokenSettings.within(settings)))
-        trainer.fit(folder / TOKEN_RUN, start_from=init_from, progress=progress)
-    source = folder / TOKEN_RUN if (folder / TOKEN_RUN).exists() else init_from
-    if source is None:
-        raise InputError(f"{folder}: has no circuit token yet; train with --part token first, or use --init-from")
-    token = model_file.load(source, TASK)
+    token_objective = TokenObjective(data, TokenSettings.within(settings))
+    if not hosts.from_first(inspect)["started"] and settings.part != "policy":
+        Trainer(token_objective).fit(folder / TOKEN_RUN, start_from=init_from, progress=progress)
+    objective.token_weights = model_file.unflatten(hosts.from_first(token_weights))
     if settings.part == "token":
-        return token
-    objective.token_weights = token.weights["token"]
+        return token_objective.export(objective.token_weights)
     return Trainer(objective).fit(folder, start_from=init_from, parts=(TOKEN_RUN,), progress=progress)[0]
 
 
@@ -128,15 +133,18 @@ class PolicyObjective(Objective):
 
     def evaluate(self, weights: Tree, state: Tree) -> Evaluation:
         """The likeliest rollout's wirelength, as a geometric mean. With no validation data, a circuit is shown."""
-        weights, judged = jax.device_get(weights), []
-        for index in range(len(self.shards.train), len(self._items)) or [0]:
+
+        def rolled_out(index: int) -> tuple[Macros, Layout]:
             netlist, posed, token = self._circuit(index)
             cells = next(policy.rollouts(self.settings.network, policy.Learned(weights, token), posed, 0, range(1)))
-            judged.append((netlist, policy.layout(netlist, posed, cells)))
-        lengths, pictures = judge(*judged[0])
-        if not self.shards.valid:
+            return netlist, policy.layout(netlist, posed, cells)
+
+        valid = range(len(self.shards.train), len(self._items))
+        lengths, pictures = judge(*rolled_out(valid[0] if valid else 0))
+        if not valid:
             return Evaluation(None, lengths, pictures)
-        cost = float(np.exp(np.mean(np.log([macros.wirelength(*entry) + 1e-300 for entry in judged]))))
+        each = hosts.shared_work(lambda own: [macros.wirelength(*rolled_out(index)) for index in own], valid)
+        cost = float(np.exp(np.mean(np.log(each + 1e-300))))
         return Evaluation(cost, {**lengths, "valid_hpwl": cost}, pictures)
 
     def export(self, weights: Tree) -> Model:

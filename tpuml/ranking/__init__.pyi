@@ -1,3 +1,5 @@
+from .downloading import download as download
+from .explaining import explain as explain
 from .formats import read as read
 from .formats import read_rankings as read_rankings
 from .formats import write as write
@@ -7,6 +9,7 @@ from .predicting import predict as predict
 from .preparing import prepare as prepare
 from .scoring import score as score
 from .settings import PRESETS as PRESETS
+from .suiting import presets_for as presets_for
 from .training import train as train
 from .types import Graph as Graph
 from .types import Ranking as Ranking

@@ -1,85 +1,100 @@
-"""A layout graph as the network's input: pruned, standardised and padded."""
+"""A pruned graph as the networks' input: standardised and padded."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jraph
 import numpy as np
 
 from tpuml.core import graphs
-from tpuml.ranking import schema
-from tpuml.ranking.types import Graph
+from tpuml.core.graphs import AnyArray
+from tpuml.ranking import choices, pruning, schema
+from tpuml.ranking.pruning import Pruned, Statistics
+from tpuml.ranking.settings import Network
 
-
-class Pruned(NamedTuple):
-    """The configurable nodes, their neighbours, and the edges that touch a configurable node. Features are unscaled."""
-
-    features: np.ndarray
-    opcode: np.ndarray
-    edges: np.ndarray
-    configurable: np.ndarray
-    table: np.ndarray
-
-    @property
-    def sizes(self) -> dict[str, int]:
-        return {"nodes": len(self.opcode), "edges": len(self.edges), "choices": self.table.shape[1]}
+TILE_NODE_SHAPES = 3
 
 
 class Nodes(NamedTuple):
-    scaled: np.ndarray
-    layout: np.ndarray
-    opcode: np.ndarray
-    table: np.ndarray
-    """(nodes, choices, 18)."""
+    scaled: AnyArray
+    layout: AnyArray
+    opcode: AnyArray
+    weight: AnyArray
+    """In means over the nodes. The weights add up to 1, and padding has none."""
+    first_row: AnyArray
 
 
-def prune(graph: Graph) -> Pruned:
-    kept = np.zeros(len(graph.opcode), bool)
-    kept[graph.configurable] = True
-    edges = graph.edges[kept[graph.edges].any(axis=1)]
-    kept[edges] = True
-    position = np.cumsum(kept) - 1
-    features = schema.recover_padding(graph.features, graph.opcode, graph.edges)
-    return Pruned(
-        features[kept], graph.opcode[kept], position[edges], position[graph.configurable], graph.configs.table
+class Inputs(NamedTuple):
+    """A row is one choice of one node. A node that is not configurable has one row."""
+
+    graph: jraph.GraphsTuple
+    """Consumers send to their operands. An edge holds its weight in the receiver's mean, and in the sender's."""
+    node: AnyArray
+    values: AnyArray
+    facts: AnyArray
+    share: AnyArray
+    """The size of the row's largest tensor, over the sum of those of all nodes."""
+
+
+def bucket(nodes: int, edges: int, rows: int, per_doubling: int = 4) -> tuple[int, int, int]:
+    padded = graphs.bucket(nodes + 1, 8, per_doubling)
+    return padded, graphs.bucket(edges, padded // 4, per_doubling), graphs.bucket(rows, padded // 2, per_doubling)
+
+
+def merged(pruned: Pruned) -> tuple[Pruned, np.ndarray]:
+    """The graph with one node for those that must compute alike, and how many each stands for.
+
+    These are nodes without choices that have equal features and the same consumers. It is exact without dropout, if
+    messages run from consumers to operands alone.
+    """
+    consumers: list[list[int]] = [[] for _ in pruned.opcode]
+    for consumer, operand in pruned.edges.tolist():
+        consumers[operand].append(consumer)
+    free, known = set(pruned.configurable.tolist()), {}  # type: ignore[var-annotated]
+    keys = (
+        node if node in free else (pruned.features[node].tobytes(), opcode, *sorted(consumers[node]))
+        for node, opcode in enumerate(pruned.opcode.tolist())
     )
+    group = np.array([known.setdefault(key, len(known)) for key in keys])
+    _, kept, count = np.unique(group, return_index=True, return_counts=True)
+    edges = group[pruned.edges[np.isin(pruned.edges[:, 1], kept)]]
+    changes = {"features": pruned.features[kept], "opcode": pruned.opcode[kept], "edges": edges}
+    return pruned._replace(**changes, configurable=group[pruned.configurable]), count
 
 
-def merged_statistics(statistics: dict[str, Any], pruned: Pruned) -> dict[str, Any]:
-    """Count, mean and variance of the scaled columns, with one more graph's nodes."""
-    values, before = pruned.features[:, : schema.SCALED].astype(float), statistics.get("nodes", 0)
-    mean, variance = (np.array(statistics.get(key, 0.0)) for key in ("mean", "variance"))
-    share, shift = len(values) / (before + len(values)), values.mean(axis=0) - mean
-    variance = (1 - share) * variance + share * values.var(axis=0) + share * (1 - share) * shift**2
-    return {
-        **statistics,
-        "nodes": before + len(values),
-        "mean": (mean + share * shift).tolist(),
-        "variance": variance.tolist(),
-    }
-
-
-def bucket(nodes: int, edges: int, choices: int) -> tuple[int, int, int]:
-    padded = graphs.bucket(nodes + 1, smallest=16)
-    return (
-        padded,
-        graphs.bucket(edges, smallest=padded, per_doubling=1),
-        graphs.bucket(choices, smallest=16, per_doubling=1),
+def inputs(
+    pruned: Pruned, statistics: Statistics, network: Network, shape: tuple[int, ...], count: np.ndarray | None = None
+) -> Inputs:
+    """`shape` holds the padded nodes, edges and rows; `count` is that of `merged`."""
+    count = np.ones(len(pruned.opcode)) if count is None else count
+    offered, is_layout = np.ones(len(count), int), bool(len(pruned.configurable))
+    offered[pruned.configurable] = np.diff(pruned.first)[: len(pruned.configurable)]
+    first_row, node = np.cumsum(offered) - offered, np.repeat(np.arange(len(count)), offered)
+    values = np.full((shape[2], schema.CONFIG_VALUES * is_layout), schema.NOT_CONFIGURABLE, np.int8)
+    facts = np.zeros((shape[2], choices.FACTS * (network.kind == "summed")), np.float32)
+    share = np.zeros(shape[2], np.float32)
+    if is_layout:
+        owner = np.repeat(np.arange(len(pruned.configurable)), np.diff(pruned.first))
+        rows = first_row[pruned.configurable][owner] + np.arange(len(owner)) - pruned.first[owner]
+        largest = choices.volumes(pruned.tensors).max(axis=1)
+        values[rows], share[rows] = pruned.table, (largest / largest.sum())[owner]
+        if facts.size:
+            facts[rows] = choices.facts(pruned.table, pruned.tensors[owner])
+    nodes = Nodes(
+        scaled=pruning.standardised(pruned.features[:, : schema.SCALED], statistics, "nodes", network.logarithms),
+        layout=pruned.features[:, schema.SCALED :].clip(-1, schema.AXES - 1).astype(np.int8),
+        opcode=pruned.opcode,
+        weight=(count / count.sum()).astype(np.float32),
+        first_row=first_row.astype(np.int32),
     )
+    means = np.stack([1 / np.bincount(ends)[ends] for ends in pruned.edges.T[::-1]], axis=1).astype(np.float32)
+    graph = graphs.pad(graphs.single(nodes, *pruned.edges.T)._replace(edges=means), *shape[:2])
+    return Inputs(graph, graphs.pad_rows(node.astype(np.int32), shape[2]), values, facts, share)
 
 
-def graph(pruned: Pruned, statistics: dict[str, Any], shape: tuple[int, ...]) -> jraph.GraphsTuple:
-    """Messages run from consumers to their operands."""
-    deviation = np.sqrt(statistics["variance"])
-    scaled = (pruned.features[:, : schema.SCALED] - statistics["mean"]) / np.where(deviation > 1e-9, deviation, 1)
-    table = np.full((len(pruned.opcode), shape[2], schema.CONFIG_VALUES), schema.NOT_CONFIGURABLE, np.int8)
-    table[pruned.configurable, : pruned.table.shape[1]] = pruned.table
-    layout = pruned.features[:, schema.SCALED :].clip(-1, schema.AXES - 1).astype(np.int8)
-    nodes = Nodes(scaled.astype(np.float32), layout, np.where(pruned.opcode < schema.OPCODES, pruned.opcode, 0), table)
-    return graphs.pad(graphs.single(nodes, *pruned.edges.T), *shape[:2])
-
-
-def choices(pruned: Pruned, choice: np.ndarray, configs: int, nodes: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each config's choice at every node, padded to this shape; and which configs are real."""
-    spread = np.zeros((configs, nodes), np.uint16)
-    spread[: len(choice), pruned.configurable] = choice
-    return spread, np.arange(configs) < len(choice)
+def configs(pruned: Pruned, statistics: Statistics, network: Network, choice: np.ndarray, nodes: int) -> np.ndarray:
+    """Each config's choice at every one of the padded nodes; or for a tile graph, its standardised values."""
+    if not len(pruned.configurable):
+        return pruning.standardised(pruned.table[choice[:, 0]], statistics, "configs", network.logarithms)
+    spread = np.zeros((len(choice), nodes), np.uint16)
+    spread[:, pruned.configurable] = choice
+    return spread

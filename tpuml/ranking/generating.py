@@ -1,36 +1,57 @@
-"""Synthetic layout graphs. Their runtimes come from a toy cost model, not from a device.
+"""Synthetic graphs. Their runtimes come from a toy cost model, not from a device.
 
 A configurable operation pays for padding its two minor axes to 128 and 8, and for a copy wherever its input's layout is
-not the one that the operation before it wrote.
+not the one that the operation before it wrote. A tile config pays for each tile, for their padding, and for a tile that
+is too large for the fast memory.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from tpuml.core.errors import InputError
 from tpuml.core.settings import check_naturals
-from tpuml.ranking import configs, schema
+from tpuml.ranking import schema
+from tpuml.ranking.configs import Configs, pack, pack_tiles
+from tpuml.ranking.settings import TILE
 from tpuml.ranking.types import Graph
 
-FAMILIES = ("layout",)
+FAMILIES = ("layout", "tile")
 _SIZES = (4, 20_000)
-_CONFIGS = 600
+_MOST_CONFIGS = 1_000_000
 _RANK = 3
 _CHOICES = 5
 
 
-def generate(family: str = "layout", size: int | None = None, count: int = 1, seed: int = 0) -> Iterator[Graph]:
-    """Labelled graphs of about `size` nodes, a third of them configurable."""
+def generate(
+    family: str = "layout", size: int | None = None, count: int = 1, seed: int = 0, configs: int = 600
+) -> Iterator[Graph]:
+    """Labelled graphs of about `size` nodes, a third of them configurable in a layout graph."""
     check_naturals(count=count, seed=seed)
     if family not in FAMILIES:
         raise InputError(f"there is no family {family!r}; choose from {', '.join(FAMILIES)}")
     if size is not None and not _SIZES[0] <= size <= _SIZES[1]:
         raise InputError(f"a size of {size:,} nodes is not between {_SIZES[0]} and {_SIZES[1]:,}; change it")
-    return (_graph(size or 45, f"{family}-{index:05}", np.random.default_rng([seed, index])) for index in range(count))
+    if not 1 <= configs <= _MOST_CONFIGS:
+        raise InputError(f"--configs is {configs}; give a number from 1 to {_MOST_CONFIGS:,}")
+    make = _tile if family == "tile" else _layout
+    return (make(size or 45, configs, f"{family}-{i:05}", np.random.default_rng([seed, i])) for i in range(count))
 
 
-def _graph(size: int, name: str, random: np.random.Generator) -> Graph:
+def _tile(size: int, count: int, name: str, random: np.random.Generator) -> Graph:
+    graph = _layout(size, 1, name, random)
+    shape = graph.features[-1, schema.DIMENSIONS][:_RANK]
+    bounds = np.ceil(shape ** random.random((count, _RANK)))
+    values = np.zeros((count, schema.TILE_VALUES))
+    values[:, 8 : 8 + _RANK], values[:, 14], values[:, 15] = bounds, bounds.sum(axis=1), bounds.prod(axis=1)
+    cost = np.ceil(shape / bounds).prod(axis=1) * (200 + values[:, 15] * (1 + (values[:, 15] > 4096)))
+    runtime = (cost * random.lognormal(0, 0.005, count)).astype(np.int64)
+    changes = {"configs": pack_tiles(values), "runtime": runtime, "normaliser": np.full(count, runtime[0])}
+    return replace(graph, collection=TILE, configurable=np.zeros(0, int), **changes)  # type: ignore[arg-type]
+
+
+def _layout(size: int, count: int, name: str, random: np.random.Generator) -> Graph:
     """Stages of a parameter, a configurable operation on it and on the stage before, and an addition."""
     stages = size // 3
     operation = 3 * np.arange(stages) + 1
@@ -49,14 +70,17 @@ def _graph(size: int, name: str, random: np.random.Generator) -> Graph:
     features[:, schema.SCALED : schema.SCALED + _RANK] = np.arange(_RANK)[::-1]
 
     offered = random.random((stages, _CHOICES, 2, _RANK)).argsort(axis=-1)  # of the output, then of the input
-    layouts = offered[np.arange(stages), random.integers(_CHOICES, size=(_CONFIGS, stages))]
-    minor = np.take_along_axis(shape[None], layouts[:, :, 0, :2], axis=2)
-    padding = np.prod(np.ceil(minor / (128, 8)) * (128, 8) / minor, axis=2)
-    copies = np.any(layouts[:, 1:, 1] != layouts[:, :-1, 0], axis=2).sum(axis=1)
-    cost = (np.log2(2 * padding).sum(axis=1) + 0.7 * copies) * random.lognormal(0, 0.005, _CONFIGS)
-    values = np.full((_CONFIGS, stages, 3, schema.AXES), schema.COMPILERS_CHOICE)
-    values[:, :, :2, :_RANK] = layouts
-    packed = configs.pack([values.reshape(_CONFIGS, stages, -1)], stages)
+    minor = np.take_along_axis(shape[:, None], offered[:, :, 0, :2], axis=2)
+    padding = np.log2(2 * np.prod(np.ceil(minor / (128, 8)) * (128, 8) / minor, axis=2))
+    copied = np.any(offered[1:, :, None, 1] != offered[:-1, None, :, 0], axis=-1)
+    choice, cost = random.integers(_CHOICES, size=(count, stages), dtype=np.uint8), np.zeros(count)
+    for stage, own in enumerate(choice.T):
+        cost += padding[stage, own] + (0.7 * copied[stage - 1, own, choice[:, stage - 1]] if stage else 0)
+    cost *= random.lognormal(0, 0.005, count)
+    values = np.full((stages, _CHOICES, schema.SLOTS, schema.AXES), schema.COMPILERS_CHOICE)
+    values[:, :, :2, :_RANK] = offered
+    table, first, distinct = pack([values.swapaxes(0, 1).reshape(_CHOICES, stages, -1)], stages)
+    packed = Configs(table, first, distinct[choice, np.arange(stages)])
     edges = edges[np.lexsort(edges.T[::-1])]
     return Graph(
         name,

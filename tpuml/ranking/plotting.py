@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from tpuml.core import figures, files
-from tpuml.ranking.scoring import score
+from tpuml.ranking.scoring import runtimes, score
 from tpuml.ranking.types import Ranking
 
 MOST_PANELS = 9
@@ -32,9 +32,10 @@ def _draw(axes: Axes, ranking: Ranking) -> None:
         axes.plot([] if ranking.scores is None else ranking.scores[order])
         axes.set(ylabel="predicted score", title=f"{graph.name[:50]}\nno measured runtimes")
         return
-    measured = np.searchsorted(np.sort(graph.runtime), graph.runtime[order])
+    measured = np.searchsorted(np.sort(runtimes(graph)), runtimes(graph)[order])
     axes.plot([0, len(order)], [0, len(order)], color="#999999", linewidth=0.8)
     axes.plot(measured, ".", markersize=3, alpha=min(0.7, 25 / np.sqrt(len(order) + 1)), rasterized=True)
     verdict = score(ranking)
-    summary = f"Kendall's tau {verdict.kendall_tau:.3f}; first pick takes {verdict.slowdown:.3f} of the best time"
+    figure = f"tile score {verdict.tile_score:.3f}" if graph.is_tile else f"Kendall's tau {verdict.kendall_tau:.3f}"
+    summary = f"{figure}; first pick takes {verdict.slowdown:.3f} of the best time"
     axes.set(ylabel="measured place", title=f"{graph.name[:50]}\n{summary}")

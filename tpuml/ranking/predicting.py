@@ -1,58 +1,105 @@
 """Scores for all of a graph's configs."""
 
-from collections.abc import Sequence
+import warnings
+from functools import cache
 from typing import Any
 
+import flax.linen as nn
 import jax
-import jraph
 import numpy as np
+from jax.sharding import Mesh, PartitionSpec
 
-from tpuml.core import files, model_file, settings
+from tpuml.core import files, graphs, model_file, platforms, settings
 from tpuml.core.clock import start_up
 from tpuml.core.compilation import Compiled, reuse_freed_memory
 from tpuml.core.errors import InputError
+from tpuml.core.mesh import AXIS, DataParallel
 from tpuml.core.model_file import Model
-from tpuml.ranking import features
-from tpuml.ranking.model import LayoutRanker
-from tpuml.ranking.settings import COLLECTIONS, TASK, Network, Settings
+from tpuml.ranking import features, model, pruning, trained
+from tpuml.ranking.pruning import Pruned
+from tpuml.ranking.settings import COLLECTIONS, TASK, TILE, Settings
 from tpuml.ranking.types import Graph, Ranking
 
+_SEPARATE_VALUES = 2**23
+"""Where configs do not attend to each other, a chunk is kept below this many nodes times configs times channels."""
 
-def _apply(network: Network, weights: Any, graph: jraph.GraphsTuple, choice: jax.Array, real: jax.Array) -> Any:
-    return LayoutRanker(network).apply({"params": weights}, graph, choice, real)
+
+def score_chunks(
+    module: nn.Module, mesh: Mesh, precision: settings.Precision, weights: Any, inputs: Any, configs: Any, real: Any
+) -> jax.Array:
+    """Each device scores a chunk of its own."""
+
+    def of_chunk(weights: Any, inputs: Any, configs: jax.Array, real: jax.Array) -> Any:
+        with platforms.computing_in(precision):
+            return module.apply({"params": weights}, inputs, configs, real, None)
+
+    whole, parts = PartitionSpec(), PartitionSpec(AXIS)
+    spread = jax.shard_map(of_chunk, mesh=mesh, in_specs=(whole, whole, parts, parts), out_specs=parts, check_vma=False)
+    return spread(weights, inputs, configs, real)
 
 
-score_chunk = Compiled(_apply, static=1)
+_compiled = Compiled(score_chunks, static=3)
+_parallel = cache(DataParallel)
 
 
 def predict(graph: Graph, *models: Model | files.PathLike, seed: int = 0) -> Ranking:
-    """Order a graph's configs, fastest first. Several models are averaged."""
-    if not models:
-        raise InputError("no ranker is shipped; train one with `tpuml rank train`, and name it with --model")
+    """Order a graph's configs, fastest first.
+
+    The scores of the models that were trained on the graph's collection are averaged; if none was, those of all models
+    of its kind. With no model, the shipped one is used.
+    """
     settings.check_naturals(seed=seed)
     reuse_freed_memory()
     with start_up():
-        loaded = [model_file.load(model, TASK) for model in models]
-    pruned = features.prune(graph)
-    scores = np.mean([config_scores(model, pruned, graph.configs.choice, seed) for model in loaded], axis=0)
+        loaded = [model_file.load(source, TASK) for source in models] or [trained.shipped()]
+    fitting = [found for found in loaded if (found.statistics["collection"] == TILE) == graph.is_tile]
+    if not fitting:
+        kind = "tile" if graph.is_tile else "layout"
+        raise InputError(f"{graph.name}: is a {kind} graph; train a ranker on such graphs, and name it with --model")
+    fitting = [found for found in fitting if found.statistics["collection"] == graph.collection] or fitting
+    for message in {trained.device_mismatch(found, graph.device) for found in fitting} - {None}:
+        warnings.warn(str(message), stacklevel=2)
+    pruned = pruning.prune(graph)
+    scores = np.mean([config_scores(found, pruned, graph.configs.choice, seed) for found in fitting], axis=0)
     if not np.isfinite(scores).all():
         raise InputError(
             f"{graph.name}: its features are too far from the training graphs' to be scored; retrain with it"
         )
     return Ranking(
-        graph, np.argsort(scores, kind="stable"), scores, loaded[0].statistics["collection"] or COLLECTIONS[0]
+        graph, np.argsort(scores, kind="stable"), scores, fitting[0].statistics["collection"] or COLLECTIONS[0]
     )
 
 
-def config_scores(model: Model, pruned: features.Pruned, choice: np.ndarray, seed: int) -> np.ndarray:
+def config_scores(trained_model: Model, pruned: Pruned, choice: np.ndarray, seed: int = 0) -> np.ndarray:
     """Configs are dealt into chunks of nearly equal size, since with attention across configs a score depends on it."""
-    chosen, shape = settings.parse(Settings, model.settings), features.bucket(**pruned.sizes)
-    weights, graph = jax.device_put((model.weights, features.graph(pruned, model.statistics, shape)))
-    random, scores = np.random.default_rng(seed), np.zeros(len(choice))
-    shuffles = chosen.shuffles if chosen.network.cross_config and len(choice) > chosen.chunk else 1
-    for _ in range(shuffles):
-        chunks: Sequence[np.ndarray] = np.array_split(random.permutation(len(choice)), -(-len(choice) // chosen.chunk))
-        for rows in chunks:
-            padded = features.choices(pruned, choice[rows], chosen.chunk, shape[0])
-            scores[rows] += np.asarray(score_chunk(chosen.network, weights, graph, *padded))[: len(rows)] / shuffles
-    return scores
+    chosen, tile = settings.parse(Settings, trained_model.settings), not len(pruned.configurable)
+    network, count, parallel = chosen.network, None, _parallel()
+    if network.kind == "winners" and not network.both_directions and not tile:
+        pruned, count = features.merged(pruned)
+    shape = features.bucket(**pruned.sizes, per_doubling=8 if network.kind == "winners" else 2)
+    random, size, shuffles, copies = np.random.default_rng(seed), chosen.chunk, chosen.shuffles, np.arange(len(choice))
+    if tile:  # there are thousands of small graphs, so few shapes matter more than padding
+        nodes = graphs.bucket(max(pruned.sizes.values()) + 1, 64, 1)
+        shape, size, shuffles = (nodes, nodes, nodes), min(size, 512), 1
+    elif network.kind == "summed" or not network.cross_config:
+        _, first, copies = np.unique(choice, axis=0, return_index=True, return_inverse=True)
+        choice, shuffles = choice[first], 1
+        size = min(size, graphs.bucket(_SEPARATE_VALUES // (shape[0] * network.width), 8, 1))
+    inputs = features.inputs(pruned, trained_model.statistics, network, shape, count)
+    shared, module = parallel.replicate((trained_model.weights, inputs)), model.ranker(network, tile)
+    shuffles = shuffles if len(choice) > size else 1
+    chunks = [
+        rows
+        for _ in range(shuffles)
+        for rows in np.array_split(random.permutation(len(choice)), -(-len(choice) // size))
+    ]
+    devices, scores = parallel.mesh.size, np.zeros(len(choice))
+    for first in range(0, len(chunks), devices):
+        rows = np.full((devices, size), -1)
+        for device, chunk in enumerate(chunks[first : first + devices]):
+            rows[device, : len(chunk)] = chunk
+        rows = rows.ravel()
+        configs = features.configs(pruned, trained_model.statistics, network, choice[rows], shape[0])
+        found = _compiled(module, parallel.mesh, chosen.precision, *shared, *parallel.split((configs, rows >= 0)))
+        np.add.at(scores, rows[rows >= 0], np.asarray(found)[rows >= 0] / shuffles)
+    return scores[copies.ravel()]

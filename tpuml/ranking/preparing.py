@@ -1,23 +1,24 @@
-"""Layout graphs to records: one for the pruned graph, then its configs in small blocks."""
+"""Graphs to records: one for the pruned graph, then its configs in small blocks."""
 
-import warnings
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from tpuml.core import files, shards
-from tpuml.core.errors import InputError, listed, located
-from tpuml.core.progress import tracked
-from tpuml.core.settings import check_naturals
-from tpuml.ranking import features, formats
+from tpuml.core import files, sharding, shards
+from tpuml.core.errors import InputError, located
+from tpuml.core.settings import Share, check_naturals, cores
+from tpuml.ranking import formats, pruning, trained
+from tpuml.ranking.formats import indices as official
+from tpuml.ranking.formats import tpugraphs
+from tpuml.ranking.pruning import Statistics
 from tpuml.ranking.scoring import runtimes
-from tpuml.ranking.settings import TASK
+from tpuml.ranking.settings import TASK, TILE
 from tpuml.ranking.types import Graph
 
 HELD_OUT = "held_out"
-_BLOCK = 16
+_BLOCK_BYTES = 2**14
+"""A step reads whole blocks for the configs that it samples. Reading a smaller one would take no less time."""
 
 
 def prepare(
@@ -26,68 +27,100 @@ def prepare(
     *,
     valid: Iterable[files.PathLike] = (),
     collection: str | None = None,
+    indices: files.PathLike | None = None,
     hold_out: int = 0,
     seed: int = 0,
+    share: Share | None = None,
     progress: bool = False,
 ) -> Path:
-    """Write labelled graphs as shards. Training graphs keep the first row of each distinct config.
+    """Write labelled graphs as shards. Training graphs keep one row of each distinct config.
 
     `hold_out` distinct configs of each graph go to `out/held_out/STEM.npz` instead, and no copy of them stays.
+    Validation graphs keep only the rows of the official `indices`, if those are given.
     """
-    splits, skipped = files.find_splits(inputs, valid, formats.SUFFIXES), []
     check_naturals(hold_out=hold_out, seed=seed)
-    with shards.create(out, TASK) as writer:
-        for split, path in tracked([(s, path) for s in splits for path in splits[s]], "preparing", progress):
-            graph = formats.read(path, collection)
-            with located(path):
-                distinct = graph.configs.distinct()
-                if len(np.unique(runtimes(graph)[distinct])) < 2:
-                    skipped.append(str(path))
-                    continue
-                rows = distinct if split == "train" or hold_out else np.arange(len(graph.configs.choice))
-                rows = _hold_out(graph, rows, hold_out, seed, writer.folder / HELD_OUT)
-            pruned = features.prune(graph)
-            writer.add(graph.name, split, {**pruned.sizes, "configs": len(rows)}, _records(graph, pruned, rows))
-            if split == "train":
-                writer.statistics = {
-                    "collection": graph.collection,
-                    **features.merged_statistics(writer.statistics, pruned),
-                }
-        if not writer.statistics:
-            raise InputError(
-                f"{listed(skipped)}: no two distinct configs differ in runtime, so there is nothing to learn"
+
+    def make(job: sharding.Job) -> sharding.Entry:
+        graph = formats.read(job.source, collection)
+        with located(job.source):
+            (distinct, group), runtime, extras = graph.configs.groups(), runtimes(graph), {}
+            if len(np.unique(runtime[distinct])) < 2:
+                return sharding.Entry(str(job.source))
+            rows = (
+                distinct
+                if job.split == "train"
+                else official.read(indices, graph)
+                if indices
+                else np.arange(len(group))
             )
-        writer.statistics["skipped"] = len(skipped)
-    if skipped:
-        warnings.warn(f"left out, as no two distinct configs differ in runtime: {listed(skipped)}", stacklevel=2)
-    return Path(out)
+            if hold_out:
+                if len(distinct) < hold_out + 2:
+                    raise InputError(
+                        f"has {len(distinct)} distinct configs, too few to hold out {hold_out}; lower --hold-out"
+                    )
+                held = np.sort(np.random.default_rng(seed).choice(distinct, hold_out, replace=False))
+                extras[f"{HELD_OUT}/{graph.name}.npz"] = tpugraphs.dump(graph.with_rows(held))
+                rows = rows[~np.isin(distinct[group[rows]], held)]
+        least = runtime[distinct]
+        np.minimum.at(least, group, runtime)
+        pruned = pruning.prune(graph)
+        block = max(1, _BLOCK_BYTES // (graph.configs.choice[0].nbytes + 16))
+        sizes = {**pruned.sizes, "configs": len(rows), "block": block}
+        records = _records(graph, pruned, rows, least[group[rows]], block)
+        return sharding.Entry(graph.name, sizes, records, statistics(graph, pruned, rows, job.split), extras)
+
+    recipe = sharding.Recipe(
+        task=TASK,
+        make=make,
+        options={"collection": collection, "indices": indices, "hold_out": hold_out, "seed": seed},
+        merge=merged,
+        left_out_because="no two distinct configs differ in runtime",
+        threads=cores(),
+    )
+    jobs = sharding.path_jobs(files.find_splits(inputs, valid, formats.SUFFIXES))
+    return sharding.write(out, recipe, jobs, share, progress)
 
 
-def read_configs(data: shards.Shards, item: shards.Item, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The choices and runtime ranks of these configs. Only their blocks are read."""
-    blocks = {block: data.read(item, 1 + block) for block in np.unique(rows // _BLOCK).tolist()}
-    choice, rank = (np.stack([blocks[row // _BLOCK][key][row % _BLOCK] for row in rows]) for key in ("choice", "rank"))
-    return choice, rank
+def statistics(graph: Graph, pruned: pruning.Pruned, rows: np.ndarray, split: str = "train") -> Statistics:
+    """A validation graph adds only its collection."""
+    if split != "train":
+        return {"collection": graph.collection, "devices": []}
+    found = {"collection": graph.collection, "devices": [graph.device or trained.DATASET_DEVICE]}
+    return found | pruning.statistics(pruned, graph.configs.choice[rows])
 
 
-def _hold_out(graph: Graph, rows: np.ndarray, count: int, seed: int, folder: Path) -> np.ndarray:
-    if not count:
-        return rows
-    if len(rows) < count + 2:
-        raise InputError(f"has {len(rows)} distinct configs, too few to hold out {count}; lower --hold-out")
-    if (target := folder / f"{graph.name}.npz").exists():
-        raise InputError("has the name of another graph, so their held-out files would clash; prepare them apart")
-    held = np.sort(np.random.default_rng(seed).choice(rows, count, replace=False))
-    configs = graph.configs._replace(choice=graph.configs.choice[held])
-    formats.write(replace(graph, configs=configs, runtime=runtimes(graph)[held]), target)
-    return np.setdiff1d(rows, held)
+def merged(first: Statistics, second: Statistics) -> Statistics:
+    collections = {first["collection"], second["collection"]}
+    if TILE in collections and len(collections) > 1:
+        raise InputError("the inputs hold both tile and layout graphs; prepare one collection's folder at a time")
+    found = {**first, **second, "collection": first["collection"] if len(collections) == 1 else None}
+    found["devices"] = sorted({*first["devices"], *second["devices"]})
+    both = first.keys() & second.keys() - {"collection", "devices"}
+    return found | {key: pruning.merged_moments(first[key], second[key]) for key in both}
 
 
-def _records(graph: Graph, pruned: features.Pruned, rows: np.ndarray) -> Iterator[shards.Record]:
+def read_configs(data: shards.Shards, item: shards.Item, rows: np.ndarray) -> shards.Record:
+    """These configs' `choice` and `runtime`, and their ranks by `first` and `minimum` runtime. Only their blocks are read."""
+    block, place = np.divmod(rows, item.sizes["block"])
+    needed, position = np.unique(block, return_inverse=True)
+    records = [data.read_small(item, 1 + index) for index in needed.tolist()]
+    return {
+        key: np.concatenate([record[key] for record in records])[position * item.sizes["block"] + place]
+        for key in records[0]
+    }
+
+
+def ranks(runtime: np.ndarray) -> np.ndarray:
+    """They keep the order of 64-bit runtimes on devices that have only 32 bits."""
+    return np.unique(runtime, return_inverse=True)[1].astype(np.int32)
+
+
+def _records(
+    graph: Graph, pruned: pruning.Pruned, rows: np.ndarray, least: np.ndarray, block: int
+) -> Iterator[shards.Record]:
     yield pruned._asdict()
-    # Ranks keep the order of 64-bit runtimes on devices that have only 32 bits.
     runtime = runtimes(graph)[rows]
-    rank = np.unique(runtime, return_inverse=True)[1].astype(np.int32)
-    for first in range(0, len(rows), _BLOCK):
-        block = slice(first, first + _BLOCK)
-        yield {"choice": graph.configs.choice[rows[block]], "rank": rank[block], "runtime": runtime[block]}
+    labels = {"runtime": runtime, "first": ranks(runtime), "minimum": ranks(least)}
+    for start in range(0, len(rows), block):
+        own = slice(start, start + block)
+        yield {"choice": graph.configs.choice[rows[own]], **{key: values[own] for key, values in labels.items()}}

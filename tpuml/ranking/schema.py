@@ -6,18 +6,52 @@ NODE_FEATURES = 140
 SCALED = 134
 """The columns before this are standardised; the rest are the output's layout, which is embedded."""
 CONFIG_VALUES = 18
+TILE_VALUES = 24
 AXES = 6
-OPCODES = 121
+SLOTS = 3
+"""A layout config sets the output, the first operand and the second."""
 COMPILERS_CHOICE, NOT_CONFIGURABLE = -1, -2
 DIMENSIONS = slice(21, 27)
 """The output's shape. Its sum and product follow."""
 FLOAT32 = 13
 """The one-hot column of that element type."""
 
-ADD, BROADCAST, CONCATENATE, CONVOLUTION, DOT, IOTA, PARAMETER, REDUCE, RESHAPE = 2, 13, 22, 26, 34, 48, 63, 70, 75
-REVERSE, SORT, TRANSPOSE = 76, 93, 98
+CONTRACTED_FEATURES = (94, 99)
+"""The feature axis of a convolution's input, and of its kernel."""
 
-_AXIS_LIST, _REVERSALS, _INPUT_SPATIAL, _KERNEL_SPATIAL = slice(31, 37), slice(91, 93), slice(95, 99), slice(101, 105)
+OPERANDS, DOT_AXES, GATHER_AXES, RUNS = "node_operands", "node_dot_axes", "node_gather_axes", "node_runs"
+DETAILS = {OPERANDS: (AXES,), DOT_AXES: (4, AXES), GATHER_AXES: (4, AXES), RUNS: ()}
+"""The arrays that a converted program has beyond the dataset's, and their shapes for one node."""
+
+OPERATIONS = """unknown abs add add-dependency after-all all-reduce all-to-all atan2 batch-norm-grad batch-norm-inference
+batch-norm-training bitcast bitcast-convert broadcast call ceil cholesky clamp collective-permute count-leading-zeros
+compare complex concatenate conditional constant convert convolution copy copy-done copy-start cosine custom-call divide
+domain dot dynamic-slice dynamic-update-slice exponential exponential-minus-one fft floor fusion gather
+get-dimension-size set-dimension-size get-tuple-element imag infeed iota is-finite log log-plus-one and not or xor map
+maximum minimum multiply negate outfeed pad parameter partition-id popcnt power real recv recv-done reduce
+reduce-precision reduce-window remainder replica-id reshape reverse rng rng-get-and-update-state rng-bit-generator
+round-nearest-afz rsqrt scatter select select-and-scatter send send-done shift-left shift-right-arithmetic
+shift-right-logical sign sine slice sort sqrt subtract tanh trace transpose triangular-solve tuple tuple-select while
+cbrt all-gather collective-permute-start collective-permute-done logistic dynamic-reshape all-reduce-start
+all-reduce-done reduce-scatter all-gather-start all-gather-done opt-barrier async-start async-update async-done
+round-nearest-even stochastic-convert tan""".split()  # noqa: SIM905
+"""By opcode."""
+OPCODES = len(OPERATIONS)
+ADD, BROADCAST, CONCATENATE, CONVOLUTION = map(OPERATIONS.index, ("add", "broadcast", "concatenate", "convolution"))
+DOT, IOTA, PARAMETER, REDUCE, RESHAPE = map(OPERATIONS.index, ("dot", "iota", "parameter", "reduce", "reshape"))
+REVERSE, SORT, TRANSPOSE = map(OPERATIONS.index, ("reverse", "sort", "transpose"))
+
+AXIS_LIST, _REVERSALS, _INPUT_SPATIAL, _KERNEL_SPATIAL = slice(31, 37), slice(91, 93), slice(95, 99), slice(101, 105)
+
+
+def operation(opcode: int) -> str:
+    return OPERATIONS[opcode if opcode < OPCODES else 0]
+
+
+def layouts(values: np.ndarray) -> dict[str, list[int]]:
+    """The layouts that a node's 18 values set, minor to major."""
+    slots = zip(("output", "first operand", "second operand"), values.reshape(SLOTS, AXES), strict=True)
+    return {name: [int(axis) for axis in axes if axis >= 0] for name, axes in slots if axes[0] >= 0}
 
 
 def recover_padding(features: np.ndarray, opcode: np.ndarray, edges: np.ndarray) -> np.ndarray:
@@ -25,7 +59,7 @@ def recover_padding(features: np.ndarray, opcode: np.ndarray, edges: np.ndarray)
     rank = np.count_nonzero(features[:, DIMENSIONS] > 0, axis=1)
     operand_rank = np.zeros_like(rank)
     np.maximum.at(operand_rank, edges[:, 0], rank[edges[:, 1]])
-    last_nonzero = ((features[:, _AXIS_LIST] > 0) * np.arange(1, AXES + 1)).max(axis=1)
+    last_nonzero = ((features[:, AXIS_LIST] > 0) * np.arange(1, AXES + 1)).max(axis=1)
     listed = np.select(
         [
             opcode == BROADCAST,
@@ -38,7 +72,7 @@ def recover_padding(features: np.ndarray, opcode: np.ndarray, edges: np.ndarray)
     spatial = features[:, _REVERSALS].sum(axis=1) * (opcode == CONVOLUTION)
     padded = features.copy()
     for columns, length in (
-        (_AXIS_LIST, np.maximum(listed, last_nonzero)),
+        (AXIS_LIST, np.maximum(listed, last_nonzero)),
         (_INPUT_SPATIAL, spatial),
         (_KERNEL_SPATIAL, spatial),
         (slice(SCALED, NODE_FEATURES), rank),

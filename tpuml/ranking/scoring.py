@@ -3,20 +3,22 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.stats import kendalltau
 
 from tpuml.core.errors import InputError, listed
+from tpuml.ranking.settings import TILE_PICKS
 from tpuml.ranking.types import Graph, Ranking
 
 
 @dataclass(frozen=True)
 class Score:
-    kendall_tau: float
-    """Over the configs that are listed."""
+    kendall_tau: float | None
+    """Of a layout graph, over the configs that are listed."""
+    tile_score: float | None
+    """Of a tile graph: 2 minus the best runtime among the first five over the best of all."""
     slowdown: float
     """The runtime of the config that is ranked first, over the fastest's."""
     faults: list[str]
-    """Why the order is not one of all the graph's configs."""
+    """Why the order is not one of all the graph's configs, or of five for a tile graph."""
 
     @property
     def legal(self) -> bool:
@@ -24,26 +26,40 @@ class Score:
 
 
 def runtimes(graph: Graph) -> np.ndarray:
+    """What orders the configs: nanoseconds, or for tiles their ratio to the default's."""
     if graph.runtime is None:
         raise InputError("has no runtimes, as in the dataset's test files; it can only be predicted")
-    return graph.runtime
+    return graph.runtime if graph.normaliser is None else graph.runtime / graph.normaliser
 
 
 def tau(predicted: np.ndarray, measured: np.ndarray) -> float:
     """Kendall's tau-b, or 0 where either side has no order."""
+    from scipy.stats import kendalltau  # takes half a second
+
     ordered = len(measured) > 1 and np.ptp(predicted) > 0 and np.ptp(measured) > 0
     return float(kendalltau(predicted, measured).statistic) if ordered else 0.0
 
 
-def score(ranking: Ranking) -> Score:
-    runtime, order = runtimes(ranking.graph), ranking.order
+def tile_score(order: np.ndarray, runtime: np.ndarray) -> float:
+    return float(2 - runtime[order[:TILE_PICKS]].min(initial=runtime.max()) / runtime.min())
+
+
+def score(ranking: Ranking, rows: np.ndarray | None = None) -> Score:
+    """With `rows`, such as the official evaluation indices, Kendall's tau is over those configs."""
+    runtime, order, tile = runtimes(ranking.graph), ranking.order, ranking.graph.is_tile
     known = order[order < len(runtime)]
     times_listed = np.bincount(known, minlength=len(runtime))
     found = {
         "not configs of this graph": order[order >= len(runtime)],
         "listed twice": np.flatnonzero(times_listed > 1),
-        "not listed": np.flatnonzero(times_listed == 0),
     }
+    if not tile or not len(known):
+        found["not listed"] = np.flatnonzero(times_listed == 0)
     faults = [f"{fault}: {listed(configs.tolist())}" for fault, configs in found.items() if len(configs)]
-    first = runtime[known[0]] if len(known) else runtime.max()
-    return Score(tau(np.arange(len(known)), runtime[known]), float(first / runtime[runtime != 0].min()), faults)
+    slowdown = float((runtime[known[0]] if len(known) else runtime.max()) / runtime.min())
+    if tile:
+        return Score(None, tile_score(known, runtime), slowdown, faults)
+    place = np.zeros(len(runtime), int)
+    place[known[::-1]] = np.arange(len(known))[::-1]
+    judged = np.flatnonzero(times_listed) if rows is None else rows[times_listed[rows] > 0]
+    return Score(tau(place[judged], runtime[judged]), None, slowdown, faults)

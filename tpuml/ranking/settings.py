@@ -1,28 +1,37 @@
-"""Settings and presets of the ranker."""
+"""Settings and presets of the rankers."""
 
-from dataclasses import dataclass
-from typing import Annotated
+from dataclasses import dataclass, replace
+from typing import Annotated, Literal
 
 import msgspec
 
-from tpuml.core.settings import Count, Fraction, Training
+from tpuml.core.settings import Count, Natural, Training
 
 TASK = "rank"
-COLLECTIONS = ("layout:xla:default", "layout:xla:random", "layout:nlp:default", "layout:nlp:random")
+TILE = "tile:xla"
+COLLECTIONS = ("layout:xla:default", "layout:xla:random", "layout:nlp:default", "layout:nlp:random", TILE)
+TILE_PICKS = 5
+"""The configs of a tile graph that a submission lists."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Network:
-    """The winners' layout network."""
+    """The network."""
 
+    kind: Literal["summed", "winners"] = "summed"
+    """`summed` adds up what each node's choice costs. `winners` is the published one, and the only one for tiles."""
     width: Annotated[int, msgspec.Meta(ge=16, multiple_of=16)] = 96
-    """Channels per node and config."""
-    blocks: Count = 2
-    """Graph blocks."""
-    cross_config: bool = True
-    """Attention across the configs of a chunk. The winners turn it off for the random collections."""
-    dropout: Fraction = 0.0
-    """Dropout after each graph block."""
+    """Channels per node."""
+    blocks: Natural = 0
+    """Graph blocks that see the config. `summed` also has two that do not."""
+    cross_config: bool = False
+    """`winners` only: attention across the configs of a chunk."""
+    dropout: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0.0
+    """`winners` only: dropout after each graph block."""
+    logarithms: bool = True
+    """Take the signed logarithm of features before they are standardised."""
+    both_directions: bool = True
+    """Send messages from operands to their consumers too."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,25 +39,53 @@ class Settings(Training):
     """How the ranker is trained, and how it predicts."""
 
     network: Network = Network()
-    configs: Count = 64
+    configs: Count = 256
     """Configs of one graph per step."""
-    chunk: Count = 64
+    loss: Literal["logistic", "hinge"] = "logistic"
+    """Of each pair of configs."""
+    label: Literal["first", "minimum"] = "first"
+    """Of a config that was measured more than once."""
+    chunk: Count = 256
     """The most configs that are scored together."""
     shuffles: Count = 1
     """Predictions averaged, each with the configs dealt into other chunks."""
 
 
-PRESETS = {
-    "default": Settings(steps=1000, learning_rate=2e-3, warmup=0.05, validate_every=250, checkpoint_every=250),
-    "paper": Settings(
-        steps=45_750,  # 750 epochs of the 61 graphs in layout:xla:default
-        learning_rate=1e-3,
-        warmup=0.05,
-        weight_decay=1e-5,
-        decay_all=True,
-        validate_every=2000,
-        network=Network(width=256, dropout=0.2),
-        chunk=128,
+_WINNERS = Network(kind="winners", width=256, blocks=2, cross_config=True, dropout=0.2)
+_DEFAULT = Settings(steps=3000, learning_rate=4e-3, warmup=0.05, weight_decay=0.01)
+_PAPER = Settings(
+    steps=100_000,
+    learning_rate=1e-3,
+    warmup=0.05,
+    weight_decay=1e-5,
+    decay_all=True,
+    validate_every=5000,
+    network=replace(_WINNERS, logarithms=False, both_directions=False),
+    configs=16_384,
+    loss="hinge",
+    chunk=16_384,
+)
+_STEPS_PER_GRAPH = 200
+
+
+def presets(collection: str | None = None, graphs: int | None = None) -> dict[str, Settings]:
+    """The presets for training on so many graphs of a collection. By default, the 61 of layout:xla:default."""
+    if collection == TILE:
+        network = replace(_WINNERS, width=128, dropout=0)
+        steps = max(_DEFAULT.steps, 10 * (graphs or 0))
+        default = replace(_DEFAULT, steps=steps, learning_rate=1e-3, network=network, configs=512, chunk=512)
+        return {"default": replace(default, validate_every=max(500, steps // 10)), "paper": _PAPER}
+    nlp, random = (word in (collection or "") for word in ("nlp", "random"))
+    paper = replace(
+        _PAPER,
+        steps=(1000 if nlp else 750) * (graphs or 61),
+        validate_every=6000 if nlp else 2000,
+        network=replace(_PAPER.network, cross_config=not random),
+        configs=128 if random else 64,
+        chunk=512 if random else 256 if nlp else 128,
         shuffles=10,
-    ),
-}
+    )
+    return {"default": replace(_DEFAULT, steps=max(_DEFAULT.steps, _STEPS_PER_GRAPH * (graphs or 0))), "paper": paper}
+
+
+PRESETS = presets()

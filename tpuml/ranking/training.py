@@ -1,89 +1,120 @@
 """Pairwise ranking of one graph's configs per step."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from functools import lru_cache
 
 import jax
-import jraph
 import numpy as np
 
-from tpuml.core import files, graphs
+from tpuml.core import files, graphs, hosts, model_file
 from tpuml.core.model_file import Model
 from tpuml.core.objective import Batch, Evaluation, Metrics, Objective, Plan, Tree
 from tpuml.core.settings import override
 from tpuml.core.shards import Item, Shards
 from tpuml.core.trainer import Trainer
-from tpuml.ranking import features, predicting, scoring
-from tpuml.ranking.features import Pruned
-from tpuml.ranking.model import LayoutRanker, pairwise_hinge
+from tpuml.ranking import features, model, predicting, scoring
 from tpuml.ranking.preparing import read_configs
-from tpuml.ranking.settings import PRESETS, TASK, Settings
+from tpuml.ranking.pruning import Pruned, Statistics
+from tpuml.ranking.settings import TASK, TILE, Settings
+from tpuml.ranking.suiting import presets_for
 
 _JUDGED_CONFIGS = 1000
+_TILE_TOP = 50
 
 
 def train(
     shards: files.PathLike,
     out: files.PathLike,
-    settings: Settings = PRESETS["default"],
+    settings: Settings | None = None,
     *,
     init_from: files.PathLike | None = None,
     progress: bool = False,
 ) -> Model:
-    """Train a ranker in the folder `out`, or continue the run there."""
-    objective = RankingObjective(Shards(shards, TASK), override(settings, {}))
-    return Trainer(objective).fit(out, start_from=init_from, progress=progress)[0]
+    """Train a ranker in the folder `out`, or continue the run there. The settings default to the shards' own preset."""
+    data, settings = Shards(shards, TASK).checked(), override(settings or presets_for(shards)["default"], {})
+    statistics = data.statistics
+    if init_from is not None:  # its weights expect its own scaling
+        before = model_file.load(init_from, TASK).statistics
+        statistics = {**statistics, **before, "collection": statistics["collection"], "devices": statistics["devices"]}
+    return Trainer(RankingObjective(data, settings, statistics)).fit(out, start_from=init_from, progress=progress)[0]
 
 
-class RankingObjective(Objective):
-    """The slots of a batch are configs, and the graph is shared."""
+class PairwiseObjective(Objective):
+    """The slots of a batch are configs and their ranks, and the graph is shared."""
 
     task = TASK
     settings: Settings
 
-    def __init__(self, shards: Shards, settings: Settings) -> None:
-        self.shards, self.settings, self.data = shards, settings, shards.manifest["sha256"]
-        self._module = LayoutRanker(settings.network)
-        self._graph = lru_cache(16)(self._read)
-
-    def _read(self, index: int, shape: tuple[int, ...]) -> tuple[Pruned, jraph.GraphsTuple]:
-        pruned = Pruned(**self.shards.read(self.shards.train[index]))
-        return pruned, features.graph(pruned, self.shards.statistics, shape)
+    def __init__(self, settings: Settings, statistics: Statistics) -> None:
+        self.settings, self.statistics, self.is_tile = settings, statistics, statistics["collection"] == TILE
+        self.module = model.ranker(settings.network, self.is_tile)
 
     def init(self, key: jax.Array) -> Tree:
-        batch = self.load(self.plan(1))
-        return self._module.init(key, *jax.device_put((batch.shared, *batch.slots[:2])))["params"]
+        plan = self.plan(1)
+        batch = self.load(plan._replace(records=plan.records[:1]))
+        return self.module.init(key, *jax.device_put((batch.shared, batch.slots[0], np.ones(1, bool))), None)["params"]
+
+    def loss(self, weights: Tree, batch: Batch, key: jax.Array) -> tuple[jax.Array, Metrics]:
+        (configs, rank), real = batch.slots, batch.weight > 0
+        scores: Tree = self.module.apply({"params": weights}, batch.shared, configs, real, key)
+        return model.pairwise_loss(self.settings.loss, scores, rank, real), {}
+
+    def export(self, weights: Tree) -> Model:
+        return Model(TASK, asdict(self.settings), weights, self.statistics)
+
+
+class RankingObjective(PairwiseObjective):
+    def __init__(self, shards: Shards, settings: Settings, statistics: Statistics | None = None) -> None:
+        super().__init__(settings, statistics or shards.statistics)
+        self.shards, self.data, self._graph = shards, shards.manifest["sha256"], lru_cache(8)(self._read)
+        sizes = [item.sizes for item in shards.train]
+        shapes = [
+            (own["nodes"] + 1, graphs.bucket(own["edges"], 8, 64), graphs.bucket(own["rows"], 8, 64)) for own in sizes
+        ]
+        node_shapes = features.TILE_NODE_SHAPES if self.is_tile else graphs.MOST_SHAPES
+        self._buckets = graphs.shared_buckets(shapes, node_shapes)
+        drawn = [min(own["configs"], settings.configs) for own in sizes]
+        self._slots = graphs.ladder(drawn, graphs.MOST_SHAPES // node_shapes)
+
+    def _read(self, index: int) -> tuple[Pruned, features.Inputs]:
+        pruned = Pruned(**self.shards.read(self.shards.train[index]))
+        return pruned, features.inputs(pruned, self.statistics, self.settings.network, self._buckets[index])
 
     def plan(self, step: int) -> Plan:
         index = self.shuffled(len(self.shards.train), step - 1)
-        sizes = dict(self.shards.train[index].sizes)
-        configs = sizes.pop("configs")
+        configs = self.shards.train[index].sizes["configs"]
         rows = self.random(step).choice(configs, min(configs, self.settings.configs), replace=False)
-        return Plan(step, features.bucket(**sizes), [(index, row) for row in rows.tolist()])
+        slots = int(self._slots[np.searchsorted(self._slots, len(rows))])
+        return Plan(step, self._buckets[index], [(index, row) for row in rows.tolist()], slots)
 
     def load(self, plan: Plan) -> Batch:
-        index, slots = plan.records[0][0], self.settings.configs
-        pruned, graph = self._graph(index, plan.bucket)
-        choice, rank = read_configs(self.shards, self.shards.train[index], np.array([row for _, row in plan.records]))
-        return Batch((*features.choices(pruned, choice, slots, plan.bucket[0]), graphs.pad_rows(rank, slots)), graph)
-
-    def loss(self, weights: Tree, batch: Batch, key: jax.Array) -> tuple[jax.Array, Metrics]:
-        choice, real, rank = batch.slots
-        real &= batch.weight > 0
-        scores: Tree = self._module.apply({"params": weights}, batch.shared, choice, real, True, rngs={"dropout": key})
-        return pairwise_hinge(scores, rank, real), {}
+        index, rows = plan.records[0][0], np.array([row for _, row in plan.records])
+        (pruned, inputs), found = self._graph(index), read_configs(self.shards, self.shards.train[index], rows)
+        configs = features.configs(pruned, self.statistics, self.settings.network, found["choice"], plan.bucket[0])
+        return Batch((configs, found[self.settings.label]), inputs)
 
     def evaluate(self, weights: Tree, state: Tree) -> Evaluation | None:
+        """By Kendall's tau; or for tiles, as the winners did, by the mean runtime of the first 50."""
         if not self.shards.valid:
             return None
-        model = self.export(jax.device_get(weights))
-        mean = float(np.mean([self._tau(model, item) for item in self.shards.valid]))
-        return Evaluation(-mean, {"valid_tau": mean})
+        trained = self.export(weights)
 
-    def _tau(self, model: Model, item: Item) -> float:
-        rows = np.random.default_rng(0).permutation(item.sizes["configs"])[:_JUDGED_CONFIGS]
-        choice, rank = read_configs(self.shards, item, rows)
-        return scoring.tau(predicting.config_scores(model, Pruned(**self.shards.read(item)), choice, 0), rank)
+        def judge(items: Sequence[Item]) -> list[list[float]]:
+            return [self._figures(trained, item) for item in items]
 
-    def export(self, weights: Tree) -> Model:
-        return Model(TASK, asdict(self.settings), weights, self.shards.statistics)
+        means = hosts.shared_work(judge, self.shards.valid).mean(axis=0).tolist()
+        names = ("valid_top_50", "valid_tile_score") if self.is_tile else ("valid_tau",)
+        return Evaluation(-means[0], dict(zip(names, means, strict=True)))
+
+    def _figures(self, trained: Model, item: Item) -> list[float]:
+        rows = np.random.default_rng(0).permutation(item.sizes["configs"])[: None if self.is_tile else _JUDGED_CONFIGS]
+        found = read_configs(self.shards, item, rows)
+        scores = predicting.config_scores(trained, Pruned(**self.shards.read(item)), found["choice"])
+        if not self.is_tile:
+            return [scoring.tau(scores, found["first"])]
+        order, runtime = np.argsort(scores, kind="stable"), found["runtime"]
+        return [
+            2 - runtime[order[:_TILE_TOP]].mean() / np.sort(runtime)[:_TILE_TOP].mean(),
+            scoring.tile_score(order, runtime),
+        ]

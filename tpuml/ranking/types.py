@@ -1,6 +1,7 @@
-"""An XLA graph with its layout configs, and an order of those configs."""
+"""An XLA graph with its configs, and an order of those configs."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -19,17 +20,34 @@ class Graph:
     edges: Int[np.ndarray, "edges 2"]
     """Rows of (consumer, operand)."""
     configurable: Int[np.ndarray, " configurable"]
+    """None of a tile graph's nodes: its configs are of the whole kernel."""
     configs: Configs
     runtime: Int[np.ndarray, " configs"] | None
     """Nanoseconds. None for an unlabelled graph."""
     splits: Int[np.ndarray, "1 splits"]
     """Where the major computations begin. Kept only to be written back."""
+    normaliser: Int[np.ndarray, " configs"] | None = None
+    """For tiles: the default config's runtime in the same measuring run."""
+    details: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """What the dataset's features omit, by the keys of `schema.DETAILS`."""
+    device: str | None = None
+    """The kind of device that measured the runtimes, where the file tells."""
+
+    @property
+    def is_tile(self) -> bool:
+        return not len(self.configurable)
+
+    def with_rows(self, rows: np.ndarray) -> "Graph":
+        """The graph with these configs alone."""
+        runtime, normaliser = (None if labels is None else labels[rows] for labels in (self.runtime, self.normaliser))
+        configs = self.configs._replace(choice=self.configs.choice[rows])
+        return replace(self, configs=configs, runtime=runtime, normaliser=normaliser)
 
 
 @dataclass(frozen=True, eq=False)
 class Ranking:
     graph: Graph
-    order: Int[np.ndarray, " configs"]
+    order: Int[np.ndarray, " listed"]
     """Config indices, fastest first."""
     scores: Float[np.ndarray, " configs"] | None = None
     """By config; lower is faster. Set by `predict`."""

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from tpuml.core import files, shards
+from tpuml.core import files, sharding, shards
 from tpuml.core.errors import InputError
-from tpuml.core.progress import tracked
+from tpuml.core.settings import Share
 from tpuml.scheduling import formats
 from tpuml.scheduling.settings import TASK
 from tpuml.scheduling.types import Problem
@@ -20,21 +20,27 @@ def prepare(
     valid: Iterable[files.PathLike] = (),
     processors: int | None = None,
     capacity: Mapping[str, float] | None = None,
+    share: Share | None = None,
     progress: bool = False,
 ) -> Path:
     """Write the problems in these files and folders as shards, which serve every preset."""
-    splits = files.find_splits(inputs, valid, formats.SUFFIXES)
-    with shards.create(out, TASK) as writer:
-        resource_types = 0
-        for split, path in tracked([(s, path) for s in splits for path in splits[s]], "preparing", progress):
-            problem = formats.read(path, processors=processors, capacity=capacity)
-            if not problem.duration.any():
-                raise InputError(f"{path}: has no task that takes time, so nothing to learn from; leave it out")
-            sizes = {"tasks": len(problem.ids), "edges": len(problem.edges)}
-            writer.add(problem.name, split, sizes, [{name: getattr(problem, name) for name in _ARRAYS}])
-            resource_types = max(resource_types, len(problem.resources))
-        writer.statistics = {"resource_types": resource_types}
-    return Path(out)
+
+    def make(job: sharding.Job) -> sharding.Entry:
+        problem = formats.read(job.source, processors=processors, capacity=capacity)
+        if not problem.duration.any():
+            raise InputError(f"{job.source}: has no task that takes time, so nothing to learn from; leave it out")
+        sizes = {"tasks": len(problem.ids), "edges": len(problem.edges)}
+        record = {name: getattr(problem, name) for name in _ARRAYS}
+        return sharding.Entry(problem.name, sizes, [record], {"resource_types": len(problem.resources)})
+
+    recipe = sharding.Recipe(
+        task=TASK,
+        make=make,
+        options={"processors": processors, "capacity": capacity},
+        merge=lambda *both: max(both, key=lambda statistics: statistics["resource_types"]),
+    )
+    jobs = sharding.path_jobs(files.find_splits(inputs, valid, formats.SUFFIXES))
+    return sharding.write(out, recipe, jobs, share, progress)
 
 
 def read_problem(data: shards.Shards, item: shards.Item) -> Problem:

@@ -1,6 +1,7 @@
 """Policy gradients on sampled schedules."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ import jax.numpy as jnp
 import jraph
 import numpy as np
 
-from tpuml.core import files, graphs
+from tpuml.core import files, graphs, hosts
 from tpuml.core.errors import InputError, located
 from tpuml.core.mesh import DataParallel
 from tpuml.core.model_file import Model
@@ -46,7 +47,7 @@ def train(
     progress: bool = False,
 ) -> Model:
     """Train a scheduler in the folder `out`, or continue the run there."""
-    objective = SchedulingObjective(Shards(shards, TASK), override(settings, {}))
+    objective = SchedulingObjective(Shards(shards, TASK).checked(), override(settings, {}))
     return Trainer(objective).fit(out, start_from=init_from, progress=progress)[0]
 
 
@@ -79,9 +80,10 @@ class SchedulingObjective(Objective):
             raise InputError("the preference loss needs the local network, exploring choices; change one of them")
         self.shards, self.settings, self.data = shards, settings, shards.manifest["sha256"]
         self.policy = policy.make(settings, shards.statistics)
-        self._by_bucket: dict[tuple[int, int], list[Item]] = defaultdict(list)
-        for item in shards.train:
-            self._by_bucket[self.policy.bucket(**item.sizes)].append(item)
+        self._buckets = graphs.shared_buckets([self.policy.bucket(**item.sizes) for item in shards.train])
+        self._by_bucket: dict[tuple[int, ...], list[Item]] = defaultdict(list)
+        for item, bucket in zip(shards.train, self._buckets, strict=True):
+            self._by_bucket[bucket].append(item)
 
     def init(self, key: jax.Array) -> Tree:
         smallest = min(self.shards.train, key=lambda item: item.sizes["tasks"])
@@ -92,30 +94,33 @@ class SchedulingObjective(Objective):
         return {"champion": weights, "gap": np.array(np.inf)} if self.settings.loss == "greedy-baseline" else {}
 
     def plan(self, step: int) -> Plan:
-        leader = self.shards.train[self.shuffled(len(self.shards.train), step - 1)]
-        bucket = self.policy.bucket(**leader.sizes)
+        index = self.shuffled(len(self.shards.train), step - 1)
+        leader, bucket = self.shards.train[index], self._buckets[index]
         peers = self._by_bucket[bucket]
         others = self.random(step).integers(len(peers), size=self.settings.graphs - 1)
         return Plan(step, bucket, [leader, *(peers[other] for other in others)])
 
-    def load(self, plan: Plan) -> list[_Example]:
-        return [self._example(item) for item in plan.records]
+    def load(self, plan: Plan) -> dict[int, _Example]:
+        """By slot."""
+        return {slot: self._example(item, plan.bucket) for slot, item in enumerate(plan.records, plan.first)}
 
-    def _example(self, item: Item) -> _Example:
+    def _example(self, item: Item, bucket: tuple[int, ...] | None = None) -> _Example:
         problem = read_problem(self.shards, item)
         instance = build(problem)
         with located(item.name):
-            graph = self.policy.graph(problem, instance, self.policy.bucket(**item.sizes))
+            graph = self.policy.graph(problem, instance, bucket or self.policy.bucket(**item.sizes))
         return _Example(instance, graph, bounds.lower_bound(instance))
 
-    def collect(self, weights: Tree, state: Tree, loaded: list[_Example], step: int) -> tuple[Batch, Tree, Metrics]:
-        settings, stacked = self.settings, graphs.stack([example.graph for example in loaded])
+    def collect(
+        self, weights: Tree, state: Tree, loaded: dict[int, _Example], step: int
+    ) -> tuple[Batch, Tree, Metrics]:
+        settings, stacked = self.settings, graphs.stack([example.graph for example in loaded.values()])
         if state and (step - 1) % settings.validate_every == 0:
             state = self._challenge(weights, state)
-        placed = DataParallel.holding(weights).distribute(Batch(stacked)).slots
+        placed = DataParallel.holding(weights).split(stacked)
         encoded = np.asarray(policy.encode(self.policy.module, weights, placed)[0])
         experiences, gaps = [], []
-        for slot, example in enumerate(loaded):
+        for (slot, example), outputs in zip(loaded.items(), encoded, strict=True):
             affordable = settings.sampled_tasks // len(example.instance.duration)
             count = max(1, settings.samples // 4, min(settings.samples, affordable))
             # The paper's costs are raw makespans. Ours are brought to one size, so that their unit does not matter.
@@ -123,19 +128,20 @@ class SchedulingObjective(Objective):
             baseline = self._greedy(state["champion"], example) if state else None
             weigh = partial(sample_weights, settings.loss, scale=scale, baseline=baseline)
             samples, experience = self.policy.experience(
-                example.instance, example.graph, encoded[slot], count, (settings.seed, step, slot), weigh
+                example.instance, example.graph, outputs, count, (settings.seed, step, slot), weigh
             )
             experiences.append(experience)
             gaps.append(samples.makespan.mean() / example.bound - 1)
-        return Batch((stacked, graphs.stack(experiences))), state, {"gap": np.mean(gaps)}
+        return Batch((stacked, graphs.stack(experiences), np.array(gaps, np.float32))), state, {}
 
     def loss(self, weights: Tree, batch: Batch, key: jax.Array) -> tuple[jax.Array, Metrics]:
         def of_graph(graph: jraph.GraphsTuple, experience: Any) -> tuple[jax.Array, jax.Array]:
             encoded, norm = self.policy.module.apply({"params": weights}, graph)
             return self.policy.surrogate(graph, encoded, experience), norm  # type: ignore[return-value]
 
-        surrogate, norm = (jnp.average(x, weights=batch.weight) for x in jax.vmap(of_graph)(*batch.slots))
-        return surrogate + self.settings.norm_penalty * norm, {"logit_norm": norm}
+        *examples, gaps = batch.slots
+        surrogate, norm, gap = (jnp.average(x, weights=batch.weight) for x in (*jax.vmap(of_graph)(*examples), gaps))
+        return surrogate + self.settings.norm_penalty * norm, {"logit_norm": norm, "gap": gap}
 
     def evaluate(self, weights: Tree, state: Tree) -> Evaluation | None:
         if not self.shards.valid:
@@ -155,8 +161,11 @@ class SchedulingObjective(Objective):
     def _gap(self, weights: Tree, items: list[Item]) -> float:
         """Mean excess of the likeliest schedule over the lower bound."""
         on_one_device = jax.device_put(jax.device_get(weights))
-        examples = map(self._example, items)
-        return float(np.mean([self._greedy(on_one_device, example) / example.bound - 1 for example in examples]))
+
+        def gaps(own: Sequence[Item]) -> list[float]:
+            return [self._greedy(on_one_device, example) / example.bound - 1 for example in map(self._example, own)]
+
+        return float(hosts.shared_work(gaps, items).mean())
 
     def _challenge(self, weights: Tree, state: Tree) -> Tree:
         gap = self._gap(weights, self.shards.train[:_CHALLENGE_GRAPHS])

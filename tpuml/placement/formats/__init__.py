@@ -64,3 +64,8 @@ def distinct(inputs: list[Path]) -> list[Path]:
 
 def _format(design: Design) -> ModuleType:
     return {lefdef.Source: lefdef, circuit_training.Source: circuit_training}.get(type(design.native), bookshelf)
+
+
+def design_name(path: Path) -> str:
+    """What `read` will call the design."""
+    return circuit_training.design_name(path) if files.suffix(path) == ".pb.txt" else files.stem(path)

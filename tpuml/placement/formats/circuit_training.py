@@ -40,6 +40,10 @@ class Source(NamedTuple):
     blockages: list[str]
 
 
+def design_name(path: Path) -> str:
+    return path.absolute().parent.name if path.name.lower().startswith("netlist.") else path.name.split(".")[0]
+
+
 def default_plc(netlist: Path, otherwise: Path | None = None) -> Path | None:
     """`initial.plc` beside the netlist, or the only `.plc` there."""
     siblings = sorted(path for path in netlist.parent.iterdir() if files.suffix(path) == ".plc")
@@ -79,7 +83,7 @@ def read(path: Path, plc: Path | None) -> Design:
         core, routing, lines, blockages = _header(comments)
     others = len(blockages)
     design = Design(
-        name=path.absolute().parent.name if path.name.lower().startswith("netlist.") else path.name.split(".")[0],
+        name=design_name(path),
         names=[*(node.name for node in objects), *(f"blockage {i}" for i in range(others))],
         size=np.concatenate([size, blockages[:, 2:] - blockages[:, :2]]),
         position=np.concatenate([centre, (blockages[:, 2:] + blockages[:, :2]) / 2]),

@@ -1,13 +1,14 @@
 """Kaggle's CSV: `ID,TopConfigs`, with config indices joined by semicolons, fastest first."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from tpuml.core import files, tables
 from tpuml.core.errors import InputError, located
+from tpuml.ranking.settings import TILE_PICKS
 from tpuml.ranking.types import Graph, Ranking
 
 _HEADER = ("ID", "TopConfigs")
@@ -18,7 +19,7 @@ def dump(rankings: Sequence[Ranking]) -> str:
 
 
 def row(ranking: Ranking) -> tuple[str, str]:
-    return ranking.id, ";".join(map(str, ranking.order.tolist()))
+    return ranking.id, ";".join(map(str, ranking.order[: TILE_PICKS if ranking.graph.is_tile else None].tolist()))
 
 
 def rows_to_csv(rows: Sequence[tuple[str, str]]) -> str:
@@ -33,8 +34,12 @@ def read_rankings(graphs: Iterable[Graph], path: files.PathLike) -> Iterator[Ran
     with located(path):
         header, rows = tables.from_csv(files.read_text(path), [title.lower() for title in _HEADER])
     name_at, order_at = ([title.lower() for title in header].index(title.lower()) for title in _HEADER)
+    by_ending = defaultdict(list)
+    for line, cells in rows:
+        by_ending[cells[name_at].rpartition(":")[2]].append((line, cells))
     for graph in graphs:
-        found = [(line, cells) for line, cells in rows if f":{cells[name_at]}".endswith(f":{graph.name}")]
+        found = by_ending[graph.name.rpartition(":")[2]]
+        found = [(line, cells) for line, cells in found if f":{cells[name_at]}".endswith(f":{graph.name}")]
         if graph.collection:  # a row of another collection ranks other configs
             ours = (graph.name, f"{graph.collection}:{graph.name}")
             found = [(line, cells) for line, cells in found if cells[name_at] in ours]

@@ -1,75 +1,121 @@
-"""The layout files of TpuGraphs."""
+"""The layout and tile files of TpuGraphs."""
 
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from tpuml.core import arrays, files
 from tpuml.core.errors import InputError, located
 from tpuml.ranking import configs, schema
-from tpuml.ranking.settings import COLLECTIONS
+from tpuml.ranking.settings import COLLECTIONS, TILE
 from tpuml.ranking.types import Graph
+
+_WRITTEN_VALUES = 2**22
 
 
 def read(path: files.PathLike, collection: str | None = None) -> Graph:
-    """Read a layout graph. Its configs are packed as they stream in."""
+    """Read a graph. Its configs are packed as they stream in."""
     path = Path(path)
     if collection is not None and collection.lower() not in COLLECTIONS:
         raise InputError(f"there is no collection {collection!r}; choose from {', '.join(COLLECTIONS)}")
     with located(path), arrays.Archive(path) as archive:
-        if "config_feat" in archive:
-            raise InputError("is a tile graph, and tpuml ranks layout graphs; name a file under npz/layout")
-        features, opcode, edges, configurable, runtime = (
-            archive.read(key) for key in ("node_feat", "node_opcode", "edge_index", "node_config_ids", "config_runtime")
-        )
-        nodes = opcode.size
-        _check("node_feat", features, (nodes, schema.NODE_FEATURES))
-        _check("node_opcode", opcode, (nodes,), 256)
-        _check("edge_index", edges, (edges.size // 2, 2), nodes)
-        _check("node_config_ids", configurable, (configurable.size,), nodes)
-        _check("config_runtime", runtime, (runtime.size,))
-        shape = (len(runtime), len(configurable), schema.CONFIG_VALUES)
-        if archive.shape("node_config_feat") != shape:
-            raise InputError(f"`node_config_feat` has the shape {archive.shape('node_config_feat')}, not {shape}")
-        if 0 in shape or len(np.unique(configurable)) < len(configurable):
-            raise InputError("needs at least one config, and distinct configurable nodes; leave it out")
-        stored = str(archive.read("collection")) if "collection" in archive else None
+        opcode, runtime = _vector(archive, "node_opcode", 256), _vector(archive, "config_runtime")
+        nodes, is_tile = len(opcode), "config_feat" in archive
+        if not nodes or not len(runtime):
+            raise InputError("needs at least one node and one config; leave it out")
+        if np.any(runtime < 0) or (runtime.any() and not runtime.all()):
+            raise InputError(f"config {runtime.argmin()} has a runtime of {runtime.min()}; remove failed runs")
+        if collection and is_tile != (collection.lower() == TILE):
+            raise InputError(f"is a {'tile' if is_tile else 'layout'} graph, so not of {collection}; drop --collection")
+        told = {key: str(archive.read(key)) for key in ("collection", "device") if key in archive}
+        edges = archive.read("edge_index")
         return Graph(
             name=path.stem,
-            collection=collection.lower() if collection else _collection(stored, path),
-            features=features.astype(np.float32),
+            collection=TILE if is_tile else collection.lower() if collection else _collection(told, path),
+            features=_checked("node_feat", archive.read("node_feat"), (nodes, schema.NODE_FEATURES)).astype(np.float32),
             opcode=opcode.astype(np.uint8),
-            edges=edges.astype(np.int64),
-            configurable=configurable.astype(np.int64),
-            configs=configs.pack(archive.slices("node_config_feat"), len(configurable)),
+            edges=_checked(
+                "edge_index", edges if edges.size else edges.reshape(0, 2), (edges.size // 2, 2), nodes
+            ).astype(int),
             runtime=runtime if runtime.any() else None,
             splits=archive.read("node_splits") if "node_splits" in archive else np.array([[0, nodes]]),
+            details=_details(archive, nodes),
+            device=told.get("device"),
+            **(_tile_configs(archive, len(runtime)) if is_tile else _layout_configs(archive, len(runtime), nodes)),
         )
+
+
+def _layout_configs(archive: arrays.Archive, count: int, nodes: int) -> dict[str, Any]:
+    configurable = _vector(archive, "node_config_ids", nodes).astype(int)
+    shape = (count, len(configurable), schema.CONFIG_VALUES)
+    if archive.shape("node_config_feat") != shape:
+        raise InputError(f"`node_config_feat` has the shape {archive.shape('node_config_feat')}, not {shape}")
+    if not len(configurable) or len(np.unique(configurable)) < len(configurable):
+        raise InputError("`node_config_ids` should name at least one node, and none twice; leave the file out")
+    return {"configurable": configurable, "configs": configs.pack(archive.slices("node_config_feat"), shape[1])}
+
+
+def _tile_configs(archive: arrays.Archive, count: int) -> dict[str, Any]:
+    values = _checked("config_feat", archive.read("config_feat"), (count, schema.TILE_VALUES))
+    normaliser = _checked("config_runtime_normalizers", archive.read("config_runtime_normalizers"), (count,))
+    if np.any(normaliser <= 0):
+        raise InputError(f"config {normaliser.argmin()} has a normaliser of {normaliser.min()}; remove failed runs")
+    return {"configurable": np.zeros(0, int), "configs": configs.pack_tiles(values), "normaliser": normaliser}
+
+
+def _details(archive: arrays.Archive, nodes: int) -> dict[str, np.ndarray]:
+    if not all(key in archive for key in schema.DETAILS):
+        return {}
+    found = {key: _checked(key, archive.read(key), (nodes, *shape)) for key, shape in schema.DETAILS.items()}
+    _checked(f"{schema.OPERANDS} + 1", found[schema.OPERANDS] + 1, found[schema.OPERANDS].shape, nodes + 1)
+    return {key: array.astype(np.int64) for key, array in found.items()}
 
 
 def write(graph: Graph, path: files.PathLike) -> None:
-    content = {
-        "node_feat": graph.features,
-        "node_opcode": graph.opcode,
-        "edge_index": graph.edges,
-        "node_config_ids": graph.configurable,
-        "node_config_feat": graph.configs.unpack(),
-        "node_splits": graph.splits,
-        "config_runtime": np.zeros(len(graph.configs.choice), np.int64) if graph.runtime is None else graph.runtime,
-    }
-    arrays.write(path, {**content, "collection": graph.collection} if graph.collection else content)
+    files.write_bytes(path, dump(graph))
 
 
-def _check(key: str, array: np.ndarray, shape: tuple[int, ...], limit: int | None = None) -> None:
+def dump(graph: Graph, **more: np.ndarray) -> bytes:
+    packed, count = graph.configs, len(graph.configs.choice)
+    content: dict[str, Any] = {"node_feat": graph.features, "node_opcode": graph.opcode, "edge_index": graph.edges}
+    content["config_runtime"] = np.zeros(count, np.int64) if graph.runtime is None else graph.runtime
+    if graph.is_tile:
+        content["config_feat"] = packed.unpack()[:, 0]
+        content["config_runtime_normalizers"] = (
+            np.ones(count, np.int64) if graph.normaliser is None else graph.normaliser
+        )
+    else:
+        shape = (*packed.choice.shape, schema.CONFIG_VALUES)
+        content["node_config_feat"] = arrays.Sliced(shape, np.float32, _unpacked(packed))
+        content |= {"node_config_ids": graph.configurable, "node_splits": graph.splits}
+    told = {"collection": None if graph.is_tile else graph.collection, "device": graph.device}
+    return arrays.dump({**content, **graph.details, **{key: value for key, value in told.items() if value}, **more})
+
+
+def _unpacked(packed: configs.Configs) -> Iterator[np.ndarray]:
+    step = max(1, _WRITTEN_VALUES // (packed.choice.shape[1] * schema.CONFIG_VALUES))
+    return (packed.unpack(slice(first, first + step)) for first in range(0, len(packed.choice), step))
+
+
+def _vector(archive: arrays.Archive, key: str, limit: int | None = None) -> np.ndarray:
+    array = archive.read(key)
+    return _checked(key, array, (array.size,), limit)
+
+
+def _checked(key: str, array: np.ndarray, shape: tuple[int, ...], limit: int | None = None) -> np.ndarray:
     """With a limit, the array holds indices below it."""
     if array.shape != shape:
         raise InputError(f"`{key}` has the shape {array.shape}, not {shape}")
-    if array.dtype.kind not in "iuf" or not np.isfinite(array).all():
+    if array.dtype.kind not in "iuf" or not np.all(abs(array) <= np.finfo(np.float32).max):
         raise InputError(f"`{key}` should hold finite numbers")
-    if limit is not None and np.any((array < 0) | (array >= limit) | (array % 1 != 0)):
+    if limit is not None and np.any((array < 0) | (array >= np.int64(limit)) | (array % 1 != 0)):
         raise InputError(f"`{key}` should hold whole numbers from 0 to {limit - 1}")
+    return array
 
 
-def _collection(stored: str | None, path: Path) -> str | None:
-    folders = f":{':'.join(path.absolute().parent.parts).lower()}:"
-    return stored if stored in COLLECTIONS else next((name for name in COLLECTIONS if f":{name}:" in folders), None)
+def _collection(told: dict[str, str], path: Path) -> str | None:
+    folders, layouts = f":{':'.join(path.absolute().parent.parts).lower()}:", COLLECTIONS[:-1]
+    stored = told.get("collection")
+    return stored if stored in layouts else next((name for name in layouts if f":{name}:" in folders), None)

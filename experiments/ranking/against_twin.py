@@ -1,0 +1,162 @@
+"""The paper's networks beside their PyTorch twin: `agreement` with the same weights, and `speed`."""
+
+import json
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from experiments import measuring, tables
+from experiments.data import OUT, data
+from tpuml import ranking
+from tpuml.core.settings import override
+from tpuml.core.shards import Shards
+from tpuml.ranking import pruning, schema
+from tpuml.ranking.preparing import ranks, statistics
+from tpuml.ranking.settings import presets
+
+CASES = {
+    73: ("derived/alexnet_train_batch_32.npz", 64),
+    223: ("npz/layout/xla/default/valid/unet_3d.4x4.bf16.npz", 64),
+    2850: ("npz/layout/nlp/default/test", 32),
+}
+PREDICTED = 512
+
+
+def twin_inputs(graph: ranking.Graph, fitted: dict[str, Any]) -> tuple[Any, Any]:
+    """The graph and all its configs."""
+    import torch
+
+    from experiments.ranking import twin
+
+    pruned, configs = pruning.prune(graph), graph.configs.unpack()
+    scaled = pruning.standardised(pruned.features[:, : schema.SCALED], fitted, "nodes", False)
+    whole = pruned.features[:, schema.SCALED :], pruned.opcode, pruned.edges, pruned.configurable
+    configs = pruning.standardised(configs[:, 0], fitted, "configs", False) if graph.is_tile else configs
+    return twin.Inputs(torch.tensor(scaled), *(torch.tensor(x).long() for x in whole)), torch.tensor(configs)
+
+
+def differences(graph: ranking.Graph, collection: str, spare_nodes: int, spare_configs: int) -> tuple[float, float, float]:
+    """The largest differences of scores, gradients and `predict`'s scores, without dropout."""
+    import jax
+    import torch
+
+    from experiments.ranking import twin
+    from tpuml.core import graphs
+    from tpuml.core.model_file import Model
+    from tpuml.ranking import features, model
+
+    settings, pruned, count = presets(collection)["paper"], pruning.prune(graph), len(graph.runtime)
+    fitted, network = statistics(graph, pruned, np.arange(count)), settings.network
+    shape = [graphs.bucket(size + 1, 8, 64) + spare_nodes for size in pruned.sizes.values()]
+    inputs, real = features.inputs(pruned, fitted, network, shape), np.arange(count + spare_configs) < count
+    configs = graphs.pad_rows(features.configs(pruned, fitted, network, graph.configs.choice, shape[0]), len(real))
+    module, rank = model.ranker(network, graph.is_tile), ranks(graph.runtime)
+    arguments = *jax.device_put((inputs, configs, real)), None
+    weights = jax.jit(module.init)(jax.random.key(0), *arguments)["params"]
+    weights = jax.tree.map(lambda x: x + np.random.default_rng(x.size).normal(0, 0.02, x.shape).astype(x.dtype), weights)
+
+    def loss(weights: Any) -> Any:
+        scores = module.apply({"params": weights}, *arguments)
+        return model.pairwise_loss("hinge", scores, *jax.device_put((graphs.pad_rows(rank, len(real)), real))), scores
+
+    gradient, scores = jax.jit(jax.grad(loss, has_aux=True))(weights)
+    other = (twin.Tile() if graph.is_tile else twin.Layout(network.cross_config)).eval()
+    other.load_state_dict(twin.as_state(weights))
+    expected = other(*twin_inputs(graph, fitted))
+    twin.hinge(expected, torch.tensor(rank)).backward()
+    ours, expected = twin.as_state(gradient), expected.detach().numpy()
+    predicted = ranking.predict(graph, Model("rank", asdict(settings), jax.device_get(weights), fitted)).scores
+    worst = max(float((ours[name] - parameter.grad).abs().max()) for name, parameter in other.named_parameters())
+    return float(abs(scores[:count] - expected).max()), worst, float(abs(predicted - expected).max())
+
+
+def labelled(nodes: int) -> ranking.Graph:
+    """The large graph is a test file, and gets generated labels."""
+    path = data("ranking", CASES[nodes][0])
+    graph = ranking.read(next(path.iterdir()) if path.is_dir() else path)
+    graph = graph.with_rows(np.random.default_rng(0).permutation(graph.configs.distinct())[:PREDICTED])
+    return graph if graph.runtime is not None else replace(graph, runtime=1 + np.arange(PREDICTED))
+
+
+def agreement() -> None:
+    tables.header("largest difference", "spare nodes, configs", "scores", "gradients", "`predict`")
+    tile = max(map(ranking.read, data("ranking/derived").glob("tile_from_pb_*.npz")), key=lambda g: len(g.runtime))
+    cases = {"layout:xla:default": labelled(223), "layout:xla:random": labelled(73), "tile:xla": tile}
+    for collection, graph in cases.items():
+        for spare in ((0, 0), (320, 24)):
+            found = differences(graph.with_rows(np.arange(40)), collection, *spare)
+            tables.row(collection, spare, *(f"{difference:.0e}" for difference in found))
+
+
+def median_seconds(call: Callable[[], Any], repeats: int) -> float:
+    call()
+    seconds = []
+    for _ in range(repeats):
+        began = time.process_time()
+        call()
+        seconds.append(time.process_time() - began)
+    return float(np.median(seconds))
+
+
+def tpuml_call(folder: Path, configs: int, what: str) -> Callable[[], Any]:
+    from tpuml.core.trainer import Trainer
+    from tpuml.ranking.training import RankingObjective
+
+    settings = override(ranking.PRESETS["paper"], {"configs": configs, "shuffles": 1})
+    trainer = Trainer(RankingObjective(Shards(folder / "shards"), settings))
+    state, stepper, graph = trainer.initial_state(), trainer.stepper, ranking.read(folder / "graph.npz")
+    model, held = trainer.objective.export(state["weights"]), list(stepper.parallel.replicate((state["weights"], state["moments"])))
+
+    def step() -> None:
+        *held[:], metrics = stepper.compiled(*held, *stepper.arguments(*stepper.load(1), 1))
+        float(metrics["loss"])
+
+    return step if what == "step" else lambda: ranking.predict(graph, model)
+
+
+def twin_call(folder: Path, configs: int, what: str) -> Callable[[], Any]:
+    import torch
+
+    from experiments.ranking import twin
+
+    graph, model = ranking.read(folder / "graph.npz"), twin.Layout(cross=True)
+    inputs, values = twin_inputs(graph, Shards(folder / "shards").statistics)
+    optimiser, runtime = torch.optim.AdamW(model.parameters(), weight_decay=1e-5), torch.tensor(graph.runtime)
+
+    def step() -> None:
+        optimiser.zero_grad()
+        twin.hinge(model(inputs, values[:configs]), runtime[:configs]).backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 1)
+        optimiser.step()
+
+    @torch.inference_mode()
+    def predict() -> Any:
+        return [model.eval()(inputs, chunk) for chunk in values.split(128)]
+
+    return step if what == "step" else predict
+
+
+def speed() -> None:
+    tables.header("pruned nodes", "work", "twin, CPU-s", "tpuml", "ratio", "twin, GiB", "tpuml")
+    for nodes, (_, configs) in CASES.items():
+        folder = OUT / "twin" / str(nodes)
+        ranking.write(labelled(nodes), folder / "graph.npz")
+        ranking.prepare([folder / "graph.npz"], folder / "shards")
+        for what, label in (("step", f"a step of {configs} configs"), ("predict", f"predicting {PREDICTED}")):
+            twin, ours = (measuring.python("-m", __spec__.name, who, folder, configs, what) for who in ("twin", "tpuml"))
+            seconds = twin.result, ours.result
+            tables.row(nodes, label, *seconds, seconds[0] / seconds[1], twin.gibibytes, ours.gibibytes)
+
+
+if __name__ == "__main__":
+    if sys.argv[1] in ("twin", "tpuml"):
+        who, folder, configs, what = sys.argv[1:]
+        call = (twin_call if who == "twin" else tpuml_call)(Path(folder), int(configs), what)
+        print(json.dumps(median_seconds(call, 2 if folder.endswith("2850") else 9)))
+    else:
+        {"agreement": agreement, "speed": speed}[sys.argv[1]]()

@@ -1,0 +1,44 @@
+"""Classical rankers: ridge regression and LightGBM, with ranks as targets."""
+
+from collections.abc import Callable, Sequence
+
+import lightgbm
+import numpy as np
+from scipy.stats import rankdata
+
+from tpuml.ranking import Graph, choices, pruning
+from tpuml.ranking.scoring import runtimes, tau
+
+Table = Callable[[Graph], np.ndarray]
+
+
+def one_hot_of(whole: Graph) -> Table:
+    """A column for each choice of each node of one graph."""
+    nodes = np.repeat(np.arange(len(whole.configurable)), np.diff(whole.configs.first))
+    return lambda graph: np.all(graph.configs.unpack()[:, nodes] == whole.configs.table, axis=2).astype(np.float32)
+
+
+def summed_facts(graph: Graph) -> np.ndarray:
+    """For other graphs: the facts of a config's choices, averaged over the nodes plainly and by size, and centred."""
+    pruned, (table, first, choice) = pruning.prune(graph), graph.configs
+    facts = choices.facts(table, np.repeat(pruned.tensors, np.diff(first), axis=0))
+    size = choices.volumes(pruned.tensors).max(axis=1)
+    sums = np.zeros((2, len(choice), choices.FACTS))
+    for node, weight in enumerate(size / size.sum()):
+        sums += np.array([1 / len(size), weight])[:, None, None] * facts[first[node] + choice[:, node]]
+    values = np.hstack(sums)
+    return values - values.mean(axis=0)
+
+
+def taus(train: Sequence[Graph], tests: Sequence[Graph], table: Table, most: int = 10**6) -> list[list[float]]:
+    """Ridge's tau on each test graph, and untuned LightGBM's. Each training graph gives `most` configs at most."""
+    train = [graph.with_rows(np.random.default_rng(0).permutation(graph.configs.distinct())[:most]) for graph in train]
+    x = np.concatenate([table(graph) for graph in train]).astype(float)
+    y = np.concatenate([rankdata(runtimes(graph)) / len(runtimes(graph)) - 0.5 for graph in train])
+    weights = np.linalg.solve(x.T @ x + np.eye(x.shape[1]), x.T @ y)
+    trees = lightgbm.train({"verbose": -1, "num_threads": 1}, lightgbm.Dataset(x, y))
+    tables = [table(graph) for graph in tests]
+    return [
+        [tau(predict(x), runtimes(graph)) for x, graph in zip(tables, tests, strict=True)]
+        for predict in (lambda x: x @ weights, trees.predict)
+    ]

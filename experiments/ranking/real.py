@@ -1,0 +1,143 @@
+"""The real labelled graphs: `alexnet` on held-out configs, the `ideas` beyond the winners', and `transfer`."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from experiments import tables
+from experiments.data import OUT, data
+from experiments.ranking import baselines
+from tpuml import ranking
+from tpuml.core.clock import Stopwatch
+from tpuml.core.model_file import Model
+from tpuml.core.objective import Batch, Metrics, Tree
+from tpuml.core.settings import override
+from tpuml.core.shards import Shards
+from tpuml.core.trainer import Trainer
+from tpuml.ranking.settings import TILE, Settings, presets
+from tpuml.ranking.training import RankingObjective
+
+WORK = OUT / "ranking"
+GRAPHS = {
+    "alexnet": "derived/alexnet_train_batch_32.npz",
+    "unet3d": "npz/layout/xla/default/train/unet3d.npz",
+    "unet_3d, default": "npz/layout/xla/default/valid/unet_3d.4x4.bf16.npz",
+    "unet_3d, random": "npz/layout/xla/random/valid/unet_3d.4x4.bf16.npz",
+}
+DEFAULT = ranking.PRESETS["default"]
+
+
+class Averaged(RankingObjective):
+    """Keeps a moving average of the weights, over about the last fifth of the run."""
+
+    def init_state(self, weights: Tree) -> dict[str, Tree]:
+        return {"average": weights}
+
+    def collect(self, weights: Tree, state: Tree, loaded: Batch, step: int) -> tuple[Batch, Tree, Metrics]:
+        share = max(5 / self.settings.steps, 5 / (step + 4))
+        average = jax.tree.map(lambda old, new: old + share * (np.asarray(new) - old), state["average"], weights)
+        return loaded, {"average": average}, {}
+
+
+def path(name: str) -> Path:
+    return data("ranking", GRAPHS[name])
+
+
+def split(name: str, held_out: int, seed: int) -> tuple[Path, ranking.Graph, list[float]]:
+    """Shards, their held-out configs, and the baselines' taus on those."""
+    shards = ranking.prepare([path(name)], WORK / f"{name}-{seed}", hold_out=held_out, seed=seed)
+    whole, held = ranking.read(path(name)), ranking.read(shards / "held_out" / path(name).name)
+    seen = {row.tobytes() for row in held.configs.unpack()}
+    rest = whole.with_rows(np.array([row.tobytes() not in seen for row in whole.configs.unpack()]))
+    return shards, held, [found for [found] in baselines.taus([rest], [held], baselines.one_hot_of(whole))]
+
+
+def fit(shards: Path, settings: Settings, averaged: bool = False) -> Model:
+    objective = (Averaged if averaged else RankingObjective)(Shards(shards), settings)
+    model, state = Trainer(objective).fit()
+    return objective.export(state["average"]) if averaged else model
+
+
+def tau(model: Model, graph: ranking.Graph) -> Any:
+    return ranking.score(ranking.predict(graph, model)).kendall_tau
+
+
+def alexnet() -> None:
+    tables.header("split", "ridge", "LightGBM", "defaults", "above ridge", "CPU-s")
+    rows = []
+    for seed in range(3):
+        shards, held, (ridge, trees) = split("alexnet", 1000, seed)
+        watch, run = Stopwatch(), WORK / f"run-{seed}"
+        model, seconds = ranking.train(shards, run), watch.cpu_seconds
+        rows.append([ridge, trees, found := tau(model, held), found - ridge, seconds])
+        tables.row(seed, *rows[-1][:-1], round(seconds), digits=4)
+    *figures, seconds = np.median(rows, axis=0).tolist()
+    tables.row("median", *figures, round(seconds), digits=4)
+
+
+def ideas() -> None:
+    """Each on unet3d's held-out configs, and from there to two other graphs: means of three splits and seeds."""
+    winners = {"kind": "winners", "blocks": 2, "cross_config": True, "width": 64}
+    plain, small = {"logarithms": False, "both_directions": False}, {"steps": 400, "configs": 64, "chunk": 64}
+    as_published = {**small, "loss": "hinge", "learning_rate": 2e-3}
+    variants: dict[str, dict[str, Any]] = {
+        "the winners' network, width 64": {**as_published, "network": winners | plain},
+        "with signed logarithms": {**as_published, "network": winners | plain | {"logarithms": True}},
+        "with both directions": {**as_published, "network": winners | plain | {"both_directions": True}},
+        "the summed network (default)": small,
+        "without logarithms": {**small, "network": {"logarithms": False}},
+        "with one direction": {**small, "network": {"both_directions": False}},
+        "with the hinge loss": {**small, "loss": "hinge"},
+        "with the minimum over duplicates": {**small, "label": "minimum"},
+        "with weight averaging": small,
+        "with a block that sees the config": {**small, "network": {"blocks": 1}},
+    }
+    splits, others = [split("unet3d", 136, seed) for seed in range(3)], ("alexnet", "unet_3d, random")
+    tests = [ranking.read(path(name)) for name in others]
+    tests = [graph.with_rows(np.random.default_rng(0).permutation(len(graph.runtime))[:1000]) for graph in tests]
+    tables.header("trained on unet3d", "held out", *others)
+    across = baselines.taus([ranking.read(path("unet3d"))], tests, baselines.summed_facts)
+    for name, within, other in zip(("ridge", "LightGBM"), np.mean([s[2] for s in splits], axis=0), across, strict=True):
+        tables.row(name, float(within), *other, digits=3)
+    for name, changes in variants.items():
+        found = []
+        for seed, (shards, held, _) in enumerate(splits):
+            model = fit(shards, override(DEFAULT, {**changes, "seed": seed}), averaged="averaging" in name)
+            found.append([tau(model, graph) for graph in (held, *tests)])
+        tables.row(name, *(f"{m:.3f} ± {d:.3f}" for m, d in zip(np.mean(found, 0), np.std(found, 0), strict=True)))
+
+
+def transfer() -> None:
+    graphs = {name: ranking.read(path(name)) for name in GRAPHS}
+    tables.header("trained on", "tested on", "ranker", "ridge", "LightGBM")
+    for sources in (["alexnet"], ["unet3d"], ["alexnet", "unet3d"], ["unet_3d, random"]):
+        targets = [name for name in GRAPHS if name.split(",")[0] not in {source.split(",")[0] for source in sources}]
+        model = fit(ranking.prepare([path(name) for name in sources], WORK / "transfer"), DEFAULT)
+        train, tests = ([graphs[name] for name in names] for names in (sources, targets))
+        for name, *classical in zip(targets, *baselines.taus(train, tests, baselines.summed_facts, 2000), strict=True):
+            tables.row(" and ".join(sources), name, tau(model, graphs[name]), *classical, digits=3)
+
+
+def tiles() -> None:
+    """Each third of the sample's kernels, from the other two. Only those with more than five configs count."""
+    paths = sorted(data("ranking/derived").glob("tile_from_pb_*.npz"))
+    paths, found = [path for path in paths if len(ranking.read(path).runtime) > 5], []
+    for fold in range(3):
+        shards = ranking.prepare([path for path in paths if path not in paths[fold::3]], WORK / "tiles")
+        model = fit(shards, override(presets(TILE)["default"], {"steps": 600}))
+        train = [ranking.read(path) for path in paths if path not in paths[fold::3]]
+        x = np.concatenate([np.log1p(graph.configs.unpack()[:, 0]) for graph in train])
+        y = np.concatenate([np.log(graph.runtime / graph.normaliser) for graph in train])
+        weights = np.linalg.solve(x.T @ x + np.eye(x.shape[1]), x.T @ y)
+        for graph in map(ranking.read, paths[fold::3]):
+            ridge = ranking.Ranking(graph, np.argsort(np.log1p(graph.configs.unpack()[:, 0]) @ weights))
+            found.append([ranking.score(result).tile_score for result in (ranking.predict(graph, model), ridge)])
+    tables.header("kernels", "tile score", "ridge")
+    tables.row(len(found), *np.mean(found, axis=0).tolist(), digits=3)
+
+
+if __name__ == "__main__":
+    {"alexnet": alexnet, "ideas": ideas, "transfer": transfer, "tiles": tiles}[sys.argv[1]]()

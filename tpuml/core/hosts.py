@@ -1,0 +1,107 @@
+"""Several processes that train one model: joining them, and what they tell each other outside the compiled step."""
+
+import atexit
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
+
+import jax
+import numpy as np
+import safetensors.numpy
+from jax.experimental import multihost_utils
+
+from tpuml.core.clock import start_up
+from tpuml.core.errors import InputError
+from tpuml.core.settings import Hosts
+
+T = TypeVar("T")
+Arrays = dict[str, np.ndarray]
+_HEARTBEAT_SECONDS = 30
+_ERROR = "error!"
+
+
+@contextmanager
+def joined(hosts: Hosts) -> Iterator[None]:
+    """Inside, training spans all the processes. Enter it before JAX is used, and end the program after it."""
+    if not hosts.checked().distributed and not hosts.coordinator:
+        yield
+        return
+    by_hand = {
+        "coordinator_address": hosts.coordinator,
+        "coordinator_bind_address": hosts.coordinator,
+        "num_processes": hosts.processes,
+        "process_id": hosts.process_id,
+        "cluster_detection_method": "deactivate",
+    }
+    with start_up():
+        try:
+            jax.distributed.initialize(
+                **by_hand if hosts.coordinator else {},  # type: ignore[arg-type]
+                heartbeat_timeout_seconds=_HEARTBEAT_SECONDS,
+            )
+        except (ValueError, RuntimeError) as error:
+            raise InputError(f"could not join the other processes ({error}); check --coordinator") from None
+    try:
+        yield
+    except Exception as error:
+        lost = "Gloo" in str(error) or "UNAVAILABLE" in str(error)
+        # JAX's own exit would wait for the others, which are waiting for this process's part of a step.
+        atexit.register(_leave, 2 if lost or isinstance(error, InputError | OSError) else 1)
+        if lost:
+            raise InputError("another process has stopped; run the same command on every host to continue") from None
+        raise
+
+
+def _leave(status: int) -> None:
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)
+
+
+def is_first() -> bool:
+    return jax.process_index() == 0
+
+
+def own(count: int) -> range:
+    """This process's stretch of `count` things."""
+    index, processes = jax.process_index(), jax.process_count()
+    return range(count * index // processes, count * (index + 1) // processes)
+
+
+def from_first(produce: Callable[[], Arrays]) -> Arrays:
+    """What the first process produces, on every process. So is its `InputError`, if it raises one."""
+    if jax.process_count() == 1:
+        return produce()
+    try:
+        data = _packed(produce() if is_first() else {})
+    except InputError as error:
+        data = _packed({_ERROR: np.frombuffer(str(error).encode(), np.uint8)})
+    length = multihost_utils.broadcast_one_to_all(np.int32(len(data)))
+    arrays = _unpacked(multihost_utils.broadcast_one_to_all(np.resize(data, length)))
+    if _ERROR in arrays:
+        raise InputError(arrays[_ERROR].tobytes().decode())
+    return arrays
+
+
+def shared_work(function: Callable[[Sequence[T]], Sequence[object]], things: Sequence[T]) -> np.ndarray:
+    """Each process maps its own stretch of the things to equal arrays. All get every result, bit for bit, in order."""
+    stretch = own(len(things))
+    results = np.array(function(things[stretch.start : stretch.stop]) if stretch else [])
+    if jax.process_count() == 1:
+        return results
+    data = _packed({"results": results})
+    lengths = multihost_utils.process_allgather(np.int32(len(data)))
+    gathered = multihost_utils.process_allgather(np.resize(data, lengths.max()))
+    parts = [_unpacked(row[:length])["results"] for row, length in zip(gathered, lengths, strict=True)]
+    return np.concatenate([part for part in parts if len(part)])
+
+
+def _packed(arrays: Arrays) -> np.ndarray:
+    """As bytes, since JAX would narrow 64-bit numbers."""
+    return np.frombuffer(safetensors.numpy.save({k: np.asarray(v, order="C") for k, v in arrays.items()}), np.uint8)
+
+
+def _unpacked(data: np.ndarray) -> Arrays:
+    return safetensors.numpy.load(np.asarray(data, np.uint8).tobytes())
