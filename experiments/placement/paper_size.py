@@ -11,7 +11,8 @@ from experiments.data import OUT
 from experiments.placement import circuits
 from tpuml import placement
 from tpuml.core.clock import Stopwatch
-from tpuml.core.compilation import Compiled, reuse_freed_memory
+from tpuml.core.compilation import Compiled
+from tpuml.core.memory import reuse_freed_memory
 from tpuml.core.shards import Shards
 from tpuml.core.trainer import Trainer
 from tpuml.placement import autoencoder, features, macros, policy

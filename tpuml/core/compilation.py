@@ -1,8 +1,6 @@
 """JAX compilation: once a shape, kept on disk, and off the clock."""
 
-import ctypes
 import os
-import platform
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -10,10 +8,11 @@ from typing import Any
 import jax
 import platformdirs
 
+from tpuml.core import memory
 from tpuml.core.clock import start_up
 
-_ON_CPU: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
-"""XLA stops at 256 bits by default. Processors without wider vectors ignore this."""
+_ON_CPU: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512, "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
+"""By default XLA stops at vectors of 256 bits, and keeps more tensors alive so as to overlap operations."""
 
 
 @cache
@@ -23,19 +22,6 @@ def use_persistent_cache() -> None:
         folder = os.environ.get("TPUML_CACHE") or platformdirs.user_cache_dir("tpuml")
         jax.config.update("jax_compilation_cache_dir", folder)
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-
-
-@cache
-def reuse_freed_memory() -> None:
-    """Have glibc keep freed blocks for the next step, in this whole process.
-
-    XLA allocates its work space on every call. By default large blocks go back to the system each time, and on a CPU
-    the page faults that follow cost as much as the arithmetic.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max, arena_max = -1, -4, -8
-        for option, value in ((trim_threshold, 2**31 - 1), (mmap_max, 0), (arena_max, 1)):
-            ctypes.CDLL(None).mallopt(option, value)
 
 
 class Compiled:
@@ -54,5 +40,10 @@ class Compiled:
             with start_up():
                 use_persistent_cache()
                 options = _ON_CPU if jax.default_backend() == "cpu" else None
-                self.programs[signature] = self.jitted.lower(*arguments).compile(options)
-        return self.programs[signature](*traced)
+                program = self.jitted.lower(*arguments).compile(options)
+                self.programs[signature] = program, program.memory_analysis().temp_size_in_bytes if options else 0  # type: ignore[union-attr]
+        program, work_space = self.programs[signature]
+        if work_space < memory.LARGE_BYTES:
+            return program(*traced)
+        memory.make_room(work_space)
+        return jax.block_until_ready(program(*traced))

@@ -13,8 +13,9 @@ import jax
 import numpy as np
 
 from tpuml.core import files, hosts, model_file
-from tpuml.core.compilation import Compiled, reuse_freed_memory
+from tpuml.core.compilation import Compiled
 from tpuml.core.errors import InputError
+from tpuml.core.memory import reuse_freed_memory
 from tpuml.core.model_file import Model
 from tpuml.core.objective import Metrics, Objective, Tree
 from tpuml.core.progress import tracked

@@ -9,8 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from tpuml.core.compilation import Compiled, reuse_freed_memory
+from tpuml.core.compilation import Compiled
 from tpuml.core.graphs import AnyArray
+from tpuml.core.memory import reuse_freed_memory
 from tpuml.core.mesh import DataParallel
 from tpuml.placement import autoencoder, environment, features, rollout, transformer
 from tpuml.placement.environment import Observation

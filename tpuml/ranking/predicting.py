@@ -11,8 +11,9 @@ from jax.sharding import Mesh, PartitionSpec
 
 from tpuml.core import files, graphs, model_file, platforms, settings
 from tpuml.core.clock import start_up
-from tpuml.core.compilation import Compiled, reuse_freed_memory
+from tpuml.core.compilation import Compiled
 from tpuml.core.errors import InputError
+from tpuml.core.memory import reuse_freed_memory
 from tpuml.core.mesh import AXIS, DataParallel
 from tpuml.core.model_file import Model
 from tpuml.ranking import features, model, pruning, trained

@@ -8,8 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from tpuml.core.compilation import Compiled, reuse_freed_memory
+from tpuml.core.compilation import Compiled
 from tpuml.core.kernels import Supervisor
+from tpuml.core.memory import reuse_freed_memory
 from tpuml.placement.analytical import forces, system
 from tpuml.placement.analytical.system import System
 from tpuml.placement.types import Design
