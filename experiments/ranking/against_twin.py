@@ -40,7 +40,9 @@ def twin_inputs(graph: ranking.Graph, fitted: dict[str, Any]) -> tuple[Any, Any]
     return twin.Inputs(torch.tensor(scaled), *(torch.tensor(x).long() for x in whole)), torch.tensor(configs)
 
 
-def differences(graph: ranking.Graph, collection: str, spare_nodes: int, spare_configs: int) -> tuple[float, float, float]:
+def differences(
+    graph: ranking.Graph, collection: str, spare_nodes: int, spare_configs: int
+) -> tuple[float, float, float]:
     """The largest differences of scores, gradients and `predict`'s scores, without dropout."""
     import jax
     import torch
@@ -58,7 +60,9 @@ def differences(graph: ranking.Graph, collection: str, spare_nodes: int, spare_c
     module, rank = model.ranker(network, graph.is_tile), ranks(graph.runtime)
     arguments = *jax.device_put((inputs, configs, real)), None
     weights = jax.jit(module.init)(jax.random.key(0), *arguments)["params"]
-    weights = jax.tree.map(lambda x: x + np.random.default_rng(x.size).normal(0, 0.02, x.shape).astype(x.dtype), weights)
+    weights = jax.tree.map(
+        lambda x: x + np.random.default_rng(x.size).normal(0, 0.02, x.shape).astype(x.dtype), weights
+    )
 
     def loss(weights: Any) -> Any:
         scores = module.apply({"params": weights}, *arguments)
@@ -110,7 +114,10 @@ def tpuml_call(folder: Path, configs: int, what: str) -> Callable[[], Any]:
     settings = override(ranking.PRESETS["paper"], {"configs": configs, "shuffles": 1})
     trainer = Trainer(RankingObjective(Shards(folder / "shards"), settings))
     state, stepper, graph = trainer.initial_state(), trainer.stepper, ranking.read(folder / "graph.npz")
-    model, held = trainer.objective.export(state["weights"]), list(stepper.parallel.replicate((state["weights"], state["moments"])))
+    model, held = (
+        trainer.objective.export(state["weights"]),
+        list(stepper.parallel.replicate((state["weights"], state["moments"]))),
+    )
 
     def step() -> None:
         *held[:], metrics = stepper.compiled(*held, *stepper.arguments(*stepper.load(1), 1))
@@ -148,7 +155,9 @@ def speed() -> None:
         ranking.write(labelled(nodes), folder / "graph.npz")
         ranking.prepare([folder / "graph.npz"], folder / "shards")
         for what, label in (("step", f"a step of {configs} configs"), ("predict", f"predicting {PREDICTED}")):
-            twin, ours = (measuring.python("-m", __spec__.name, who, folder, configs, what) for who in ("twin", "tpuml"))
+            twin, ours = (
+                measuring.python("-m", __spec__.name, who, folder, configs, what) for who in ("twin", "tpuml")
+            )
             seconds = twin.result, ours.result
             tables.row(nodes, label, *seconds, seconds[0] / seconds[1], twin.gibibytes, ours.gibibytes)
 

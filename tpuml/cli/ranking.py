@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tpuml import ranking
-from tpuml.cli import flags, output
+from tpuml.cli import flags, output, programs
 from tpuml.cli.flags import Display, Inline, Positional, Repeated
 from tpuml.core import files
 from tpuml.core.clock import Stopwatch, start_up
@@ -37,7 +37,9 @@ def generate(
     flags.write_generated(ranking, ".npz", out, family, json, size=size, count=count, seed=seed, configs=configs)
 
 
-def download(out: Path, url: str | None = None, collection: Repeated[tuple[str, ...]] = (), json: flags.Json = False) -> None:
+def download(
+    out: Path, url: str | None = None, collection: Repeated[tuple[str, ...]] = (), json: flags.Json = False
+) -> None:
     """Fetch TpuGraphs and its evaluation indices, or continue doing so.
 
     Args:
@@ -112,7 +114,9 @@ def predict(
         rows.append(submission.row(result))
         figures: dict[str, Any] = {"configs": len(result.order), "fastest": int(result.order[0])}
         if explain:
-            figures["choices"] = [asdict(c) if display.json else str(c) for c in ranking.explain(result, *models, seed=seed)]
+            figures["choices"] = [
+                asdict(c) if display.json else str(c) for c in ranking.explain(result, *models, seed=seed)
+            ]
         output.report(path, figures, watch, display.json)
         shown.add(result)
     files.write_text(out, submission.rows_to_csv(rows))
@@ -175,5 +179,15 @@ class _Shown:
 
 def main(arguments: Sequence[str]) -> int | None:
     train = flags.train_command(ranking, lambda shards: ranking.presets_for(shards))
-    commands = {"generate": generate, "download": download, "prepare": prepare, "train": train, "predict": predict, "score": score}
+    commands = {
+        "tune": programs.tune,
+        "convert": programs.convert,
+        "collect": programs.collect,
+        "generate": generate,
+        "download": download,
+        "prepare": prepare,
+        "train": train,
+        "predict": predict,
+        "score": score,
+    }
     return flags.dispatch(TASK, commands, arguments)

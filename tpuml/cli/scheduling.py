@@ -14,7 +14,7 @@ from tpuml.cli.flags import Display, Inline, Positional, Repeated
 from tpuml.core import files, settings, tables
 from tpuml.core.clock import Stopwatch, start_up
 from tpuml.core.errors import InputError, listed
-from tpuml.scheduling.settings import TASK, Policy
+from tpuml.scheduling.settings import TASK, Policy, Roofline
 
 
 @dataclass(frozen=True)
@@ -23,13 +23,14 @@ class Resources:
     """Identical processors, of which every task takes one."""
     capacity: Annotated[Repeated[list[str]], tyro.conf.arg(metavar="NAME=N")] = field(default_factory=list)
     """A resource's capacity. In a task table, this also makes the column NAME a resource."""
+    roofline: Roofline = Roofline()
 
     def options(self) -> dict[str, Any]:
         pairs = [entry.rpartition("=") for entry in self.capacity]
         if not all(name for name, _, _ in pairs):
             raise InputError("--capacity takes NAME=N, as in --capacity cpu=4")
         capacity = {name.strip(): tables.number(amount, f"--capacity {name}") for name, _, amount in pairs}
-        return {"processors": self.processors, "capacity": capacity}
+        return {"processors": self.processors, "capacity": capacity, "roofline": self.roofline}
 
 
 def generate(
@@ -78,7 +79,8 @@ def solve(
     """Find a short schedule.
 
     Args:
-        inputs: Files or folders: job shops, task-graph JSON, task tables, STG, WfFormat or PSPLIB.
+        inputs: Files or folders: job shops, task-graph JSON, task tables, STG, WfFormat, PSPLIB, or an XLA
+            program as .pb, HLO text or FILE.py:NAME.
         out: A .json, .csv or .trace.json file. With several inputs or a folder, a folder that gets STEM.json for each.
         model: A run or a model file. By default, the shipped weights.
         policy: The learned policy, or a classical rule.

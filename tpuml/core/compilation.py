@@ -11,7 +11,10 @@ import platformdirs
 from tpuml.core import memory
 from tpuml.core.clock import start_up
 
-_ON_CPU: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512, "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
+_ON_CPU: dict[str, Any] = {
+    "xla_cpu_prefer_vector_width": 512,
+    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
+}
 """By default XLA stops at vectors of 256 bits, and keeps more tensors alive so as to overlap operations."""
 
 

@@ -1,7 +1,9 @@
 """Reading text, finding inputs, and writing outputs that appear whole or not at all."""
 
 import gzip
+import io
 import os
+import re
 import uuid
 import zlib
 from collections.abc import Collection, Iterable
@@ -10,7 +12,7 @@ from pathlib import Path
 from tpuml.core.errors import InputError
 
 PathLike = str | os.PathLike[str]
-MAX_TEXT_CHARACTERS = 2**30
+MAX_BYTES = 2**30
 
 
 def existing(path: PathLike) -> Path:
@@ -23,6 +25,12 @@ def existing(path: PathLike) -> Path:
     return path
 
 
+def function_in(path: PathLike) -> tuple[Path, str] | None:
+    """The file and the name in `FILE.py:NAME`."""
+    found = re.fullmatch(r"(.+\.py):(\w+)", str(path))
+    return (Path(found[1]), found[2]) if found else None
+
+
 def suffix(path: Path) -> str:
     """The suffix that tells the format: lower case, and before any `.gz`."""
     name = path.name.lower().removesuffix(".gz")
@@ -30,23 +38,31 @@ def suffix(path: Path) -> str:
 
 
 def stem(path: Path) -> str:
-    """The name without its format's suffix and `.gz`."""
+    """The name without its format's suffix and `.gz`; or the NAME of `FILE.py:NAME`."""
+    if named := function_in(path):
+        return named[1]
     return Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem
+
+
+def read_bytes(path: PathLike) -> bytes:
+    """A file's content, unpacked if it is named `.gz`."""
+    path = existing(path)
+    try:
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise InputError(f"{path}: is not a whole gzip file; fetch or pack it again") from None
+    if len(data) > MAX_BYTES:
+        raise InputError(f"{path}: is past the limit of {MAX_BYTES >> 30} GiB; split it")
+    return data
 
 
 def read_text(path: PathLike) -> str:
     """A file's UTF-8 text with plain line ends, unpacked if it is named `.gz`."""
-    path = existing(path)
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        with opener(path, "rt", encoding="utf-8-sig") as file:
-            text = file.read(MAX_TEXT_CHARACTERS + 1)
+        text = io.TextIOWrapper(io.BytesIO(read_bytes(path)), "utf-8-sig").read()
     except UnicodeDecodeError:
         raise InputError(f"{path}: is not UTF-8 text; if it is the right file, save it as UTF-8") from None
-    except (gzip.BadGzipFile, EOFError, zlib.error):
-        raise InputError(f"{path}: is not a whole gzip file; fetch or pack it again") from None
-    if len(text) > MAX_TEXT_CHARACTERS:
-        raise InputError(f"{path}: is past the limit of {MAX_TEXT_CHARACTERS:,} characters; split it")
     if not text.strip():
         raise InputError(f"{path}: is empty; check that it was saved whole")
     return text
@@ -83,7 +99,7 @@ def find(inputs: Iterable[PathLike], suffixes: Collection[str]) -> list[Path]:
     paths = []
     for path in map(Path, inputs):
         if not path.is_dir():
-            paths.append(existing(path))
+            paths.append(path if function_in(path) else existing(path))
             continue
         inside = sorted(p for p in path.rglob("[!.]*") if suffix(p) in suffixes and p.is_file())
         if not inside:
@@ -111,7 +127,7 @@ def find_splits(
 
 def refuse_overwriting(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
     """Stop before an output would take the place of an input."""
-    protected = {path.resolve() for path in inputs if path}
+    protected = {(function_in(path) or [path])[0].resolve() for path in inputs if path}
     for path in outputs:
         if path and path.resolve() in protected:
             raise InputError(f"{path}: is also an input; write to another file")

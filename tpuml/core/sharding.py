@@ -74,7 +74,9 @@ class _Part:
 
 
 def path_jobs(splits: Mapping[str, Sequence[Path]]) -> list[Job]:
-    return [Job(split, path, [path]) for split, paths in splits.items() for path in paths]
+    return [
+        Job(split, path, [(files.function_in(path) or [path])[0]]) for split, paths in splits.items() for path in paths
+    ]
 
 
 def write(

@@ -7,6 +7,11 @@ from .generating import generate as generate
 from .plotting import plot as plot
 from .predicting import predict as predict
 from .preparing import prepare as prepare
+from .programs.collecting import collect as collect
+from .programs.converting import convert as convert
+from .programs.tuned import Tuned as Tuned
+from .programs.tuned import apply as apply
+from .programs.tuning import tune as tune
 from .scoring import score as score
 from .settings import PRESETS as PRESETS
 from .suiting import presets_for as presets_for

@@ -25,7 +25,10 @@ class Difference:
     """How much the best config's score rises if this node alone takes its usual choice."""
 
     def __str__(self) -> str:
-        new, old = (", ".join(f"{k} {v}" for k, v in own.items()) or "the compiler's choice" for own in (self.layouts, self.usual))
+        new, old = (
+            ", ".join(f"{k} {v}" for k, v in own.items()) or "the compiler's choice"
+            for own in (self.layouts, self.usual)
+        )
         return f"{self.effect:+.3f} node {self.node}, {self.operation} {self.shape}: {new}; usually {old}"
 
 

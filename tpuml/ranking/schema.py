@@ -8,8 +8,9 @@ SCALED = 134
 CONFIG_VALUES = 18
 TILE_VALUES = 24
 AXES = 6
-SLOTS = 3
-"""A layout config sets the output, the first operand and the second."""
+SLOT_NAMES = ("output", "first operand", "second operand")
+"""What a node's 18 config values set."""
+SLOTS = len(SLOT_NAMES)
 COMPILERS_CHOICE, NOT_CONFIGURABLE = -1, -2
 DIMENSIONS = slice(21, 27)
 """The output's shape. Its sum and product follow."""
@@ -50,7 +51,7 @@ def operation(opcode: int) -> str:
 
 def layouts(values: np.ndarray) -> dict[str, list[int]]:
     """The layouts that a node's 18 values set, minor to major."""
-    slots = zip(("output", "first operand", "second operand"), values.reshape(SLOTS, AXES), strict=True)
+    slots = zip(SLOT_NAMES, values.reshape(SLOTS, AXES), strict=True)
     return {name: [int(axis) for axis in axes if axis >= 0] for name, axes in slots if axes[0] >= 0}
 
 

@@ -12,6 +12,9 @@ TILE = "tile:xla"
 COLLECTIONS = ("layout:xla:default", "layout:xla:random", "layout:nlp:default", "layout:nlp:random", TILE)
 TILE_PICKS = 5
 """The configs of a tile graph that a submission lists."""
+Policy = Literal["learned", "random"]
+BUDGET = 32
+"""Configs that `tune` measures."""
 
 
 @dataclass(frozen=True, kw_only=True)

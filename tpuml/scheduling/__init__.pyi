@@ -1,5 +1,6 @@
 from .formats import read as read
 from .formats import write as write
+from .formats.hlo import from_jax as from_jax
 from .formats.network import from_networkx as from_networkx
 from .formats.schedules import read_schedule as read_schedule
 from .generating import generate as generate
@@ -7,6 +8,7 @@ from .plotting import plot as plot
 from .preparing import prepare as prepare
 from .scoring import score as score
 from .settings import PRESETS as PRESETS
+from .settings import Roofline as Roofline
 from .solving import solve as solve
 from .training import train as train
 from .types import Problem as Problem

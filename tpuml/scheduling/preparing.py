@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 from tpuml.core import files, sharding, shards
 from tpuml.core.errors import InputError
 from tpuml.core.settings import Share
 from tpuml.scheduling import formats
-from tpuml.scheduling.settings import TASK
+from tpuml.scheduling.settings import TASK, Roofline
 from tpuml.scheduling.types import Problem
 
 _ARRAYS = ("duration", "edges", "capacity", "needs", "amount")
@@ -20,13 +21,15 @@ def prepare(
     valid: Iterable[files.PathLike] = (),
     processors: int | None = None,
     capacity: Mapping[str, float] | None = None,
+    roofline: Roofline | None = None,
     share: Share | None = None,
     progress: bool = False,
 ) -> Path:
     """Write the problems in these files and folders as shards, which serve every preset."""
+    options: dict[str, Any] = {"processors": processors, "capacity": capacity, "roofline": roofline}
 
     def make(job: sharding.Job) -> sharding.Entry:
-        problem = formats.read(job.source, processors=processors, capacity=capacity)
+        problem = formats.read(job.source, **options)
         if not problem.duration.any():
             raise InputError(f"{job.source}: has no task that takes time, so nothing to learn from; leave it out")
         sizes = {"tasks": len(problem.ids), "edges": len(problem.edges)}
@@ -36,7 +39,7 @@ def prepare(
     recipe = sharding.Recipe(
         task=TASK,
         make=make,
-        options={"processors": processors, "capacity": capacity},
+        options=options,
         merge=lambda *both: max(both, key=lambda statistics: statistics["resource_types"]),
     )
     jobs = sharding.path_jobs(files.find_splits(inputs, valid, formats.SUFFIXES))

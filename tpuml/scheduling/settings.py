@@ -3,10 +3,24 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from tpuml.core.settings import Count, NonNegative, Training
+from tpuml.core.settings import Count, NonNegative, Positive, Training
 
 TASK = "schedule"
 Policy = Literal["learned", "critical-path", "shortest-first", "most-operations"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Roofline:
+    """For XLA programs: an operation takes the overhead, plus the longer of its arithmetic and its memory traffic."""
+
+    matrix_tflops: Positive = 60.0
+    """The speed of dots and convolutions."""
+    vector_tflops: Positive = 2.0
+    """The speed of all other arithmetic."""
+    bandwidth: Positive = 450.0
+    """Of memory, in GB/s."""
+    overhead: NonNegative = 0.1
+    """Microseconds per operation."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,21 +6,32 @@ from pathlib import Path
 
 from tpuml.core import files
 from tpuml.core.errors import InputError, listed, located
+from tpuml.core.hlo import sources
 from tpuml.scheduling.formats import jobshop, psplib, schedules, stg, table, taskgraph, wfformat
-from tpuml.scheduling.types import PROCESSOR, Problem, Schedule
+from tpuml.scheduling.settings import Roofline
+from tpuml.scheduling.types import PROCESSOR, Problem, Schedule, Task
 
-SUFFIXES = (".txt", ".jsp", ".jss", ".json", ".stg", ".sm", ".csv", ".tsv")
+SUFFIXES = (".txt", ".jsp", ".jss", ".json", ".stg", ".sm", ".csv", ".tsv", *sources.SUFFIXES)
 """The files that are taken from a folder."""
 
 
 def read(
-    path: files.PathLike, *, processors: int | None = None, capacity: Mapping[str, float] | None = None
+    path: files.PathLike,
+    *,
+    processors: int | None = None,
+    capacity: Mapping[str, float] | None = None,
+    roofline: Roofline | None = None,
 ) -> Problem:
-    """Read a problem. `processors` adds a pool of which every task takes one; `capacity` sets resources by name."""
+    """Read a problem, or an XLA program with durations from the `roofline`.
+
+    `processors` adds a pool of which every task takes one; `capacity` sets resources by name.
+    """
     path, capacity = Path(path), dict(capacity or {})
-    text, kind = files.read_text(path), files.suffix(path)
+    text, kind = "" if sources.is_program(path) else files.read_text(path), files.suffix(path)
     with located(path):
-        if kind == ".json" or text.lstrip().startswith("{"):
+        if not text or sources.is_hlo_text(text):
+            tasks, resources = _program(path, roofline)
+        elif kind == ".json" or text.lstrip().startswith("{"):
             document = taskgraph.parse_json(text)
             tasks, resources = (wfformat if "workflow" in document else taskgraph).parse(document)
         elif kind in (".csv", ".tsv") or table.recognises(text):
@@ -40,6 +51,16 @@ def read(
         if tasks and (unknown := sorted(set(capacity) - known)):
             raise InputError(f"has no resource {listed(unknown)} for --capacity to set; it has {listed(sorted(known))}")
         return Problem.from_tasks(tasks, {**resources, **capacity}, files.stem(path))
+
+
+def _program(path: Path, roofline: Roofline | None) -> tuple[list[Task], dict[str, float]]:
+    from tpuml.core.hlo import reading
+    from tpuml.scheduling.formats import hlo
+
+    programs = reading.read(path)
+    if len(programs) > 1:
+        raise InputError(f"holds {len(programs)} programs, and a problem is one; name a file with a single module")
+    return hlo.parse(programs[0].module, roofline)
 
 
 def write(content: Schedule | Problem, path: files.PathLike) -> None:

@@ -1,0 +1,26 @@
+"""Programs for `tpuml rank` and `tpuml schedule`. Each function returns a function and its example arguments."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+
+def normal(*shape: int) -> jax.Array:
+    return jnp.asarray(np.random.default_rng(shape).standard_normal(shape, np.float32))
+
+
+def column_gather() -> tuple[Any, Any]:
+    """Columns of a table that is stored by rows."""
+    return lambda table, columns: table[:, columns], (normal(2048, 4096), jnp.arange(256) * 97 % 4096)
+
+
+def mixer() -> tuple[Any, Any]:
+    """A block that mixes tokens, and then channels."""
+
+    def block(x: jax.Array, tokens: jax.Array, up: jax.Array, down: jax.Array) -> jax.Array:
+        x += jax.nn.gelu(jnp.einsum("btc,ts->bsc", x, tokens))
+        return x + jax.nn.gelu(x @ up) @ down
+
+    return block, (normal(8, 128, 192), normal(128, 128), normal(192, 512), normal(512, 192))

@@ -1,0 +1,95 @@
+"""`tpuml rank convert`, `collect` and `tune`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import median
+
+from tpuml import ranking
+from tpuml.cli import flags, output
+from tpuml.cli.flags import Positional
+from tpuml.core import files
+from tpuml.core.clock import Stopwatch, start_up
+from tpuml.core.errors import InputError
+from tpuml.ranking.settings import BUDGET, Policy
+
+
+def convert(
+    program: Positional[Path], out: Path, configs: int | None = None, seed: int = 0, json: flags.Json = False
+) -> None:
+    """Write a program, or each module of a tuning file, as a TpuGraphs file.
+
+    Args:
+        program: A .pb file, HLO text, or FILE.py:NAME, where NAME() returns a function and its example arguments.
+        out: The folder to write to.
+        configs: Draw so many layout configs. By default, a tuning file's own, or else 1,000.
+        seed: Seed of the draw.
+    """
+    converter, watch = ranking.convert, Stopwatch()
+    for graph in converter(program, configs=configs, seed=seed):
+        ranking.write(graph, path := out / f"{graph.name}.npz")
+        figures = {
+            "nodes": len(graph.opcode),
+            "configurable": len(graph.configurable),
+            "configs": len(graph.configs.choice),
+        }
+        output.report(program, {**figures, "out": str(path)}, watch, json)
+
+
+def collect(program: Positional[Path], configs: int, out: Path, seed: int = 0, json: flags.Json = False) -> None:
+    """Time a program's layout configs on this device, and write a labelled graph; or continue doing so.
+
+    Args:
+        program: FILE.py:NAME, where NAME() returns a function and its example arguments.
+        configs: How many to time. The first is the default.
+        out: The .npz file to write.
+        seed: Seed of the draw.
+    """
+    collector, watch = ranking.collect, Stopwatch()
+    found = collector(program, configs=configs, out=out, seed=seed, progress=output.show_progress())
+    runtime = found.graph.runtime.tolist()  # type: ignore[union-attr]
+    figures = {"configs": len(runtime), "device": found.graph.device, "default_ms": runtime[0] / 1e6}
+    figures |= {
+        "fastest": min(runtime) / runtime[0],
+        "slowest": max(runtime) / runtime[0],
+        "noise": median(found.noise.tolist()),
+    }
+    output.report(program, figures, watch, json)
+
+
+def tune(
+    program: Positional[Path],
+    budget: int = BUDGET,
+    policy: Policy = "learned",
+    out: Path | None = None,
+    model: Path | None = None,
+    changing: Sequence[int] = (),
+    seed: int = 0,
+    json: flags.Json = False,
+) -> None:
+    """Find faster layouts for a program on this device.
+
+    Args:
+        program: FILE.py:NAME, where NAME() returns a function and its example arguments.
+        budget: The most configs to measure, before the winner is checked.
+        policy: Whether the ranker proposes them, or chance.
+        out: A JSON file for the config, which `tpuml.ranking.apply` takes.
+        model: A run or a model file. By default, the shipped CPU ranker.
+        changing: Positions, from 0, of the arguments that are new at every call. They keep their layout.
+        seed: Seed of the search.
+    """
+    files.refuse_overwriting([out], [program, model])
+    if out and out.is_dir():
+        raise InputError(f"{out}: is a folder; name a file to write")
+    with start_up():
+        tuner = ranking.tune
+    watch, shown = Stopwatch(), output.show_progress()
+    tuned = tuner(program, budget=budget, policy=policy, model=model, changing=changing, seed=seed, progress=shown)
+    if out:
+        tuned.save(out)
+    layouts = tuned.config.layouts
+    lines = [
+        f"{site} {tuned.config.shapes[site]}: {slot} {axes}" for site in layouts for slot, axes in layouts[site].items()
+    ]
+    figures = {"speedup": tuned.speedup, "measurements": tuned.measurements, "policy": policy}
+    figures["layouts"] = layouts if json else lines or ["nothing was really faster, so the default is kept"]
+    output.report(program, figures, watch, json)

@@ -1,0 +1,1 @@
+"""XLA programs: reading them, and following their values."""

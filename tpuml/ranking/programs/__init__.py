@@ -1,0 +1,1 @@
+"""Users' own programs: as graphs, timed under layout configs, and tuned."""

@@ -1,0 +1,78 @@
+"""A function under its tuned layouts, and the file that keeps those."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import jax
+import msgspec
+
+from tpuml.core import files, stored
+from tpuml.core.errors import InputError
+from tpuml.ranking import schema
+from tpuml.ranking.programs.tracing import Layouts, Traced
+from tpuml.ranking.settings import TASK
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Config:
+    device: str
+    shapes: dict[str, list[int]]
+    """Of the program's inputs and products, by which it is known again."""
+    layouts: dict[str, dict[str, list[int]]]
+    """Minor to major. Empty if the default is kept."""
+    speedup: float
+    """Over the default, measured afresh; 1 if that is kept."""
+
+
+@dataclass(frozen=True)
+class Tuned:
+    """Call it like the function, with arguments of the same shapes."""
+
+    config: Config
+    call: Callable[..., Any] = field(repr=False)
+    trials: Sequence[tuple[Layouts, float]] = field(default=(), repr=False)
+    """Each config that the search measured, in order, with its time over the default's."""
+
+    @classmethod
+    def of(cls, traced: Traced, config: Config, trials: Sequence[tuple[Layouts, float]] = ()) -> "Tuned":
+        return cls(config, traced.compile(config.layouts) if config.layouts else jax.jit(traced.function), trials)
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.call(*arguments)
+
+    @property
+    def speedup(self) -> float:
+        return self.config.speedup
+
+    @property
+    def measurements(self) -> int:
+        return len(self.trials)
+
+    def save(self, path: files.PathLike) -> None:
+        content = {"task": TASK, **msgspec.to_builtins(self.config)}
+        files.write_text(path, stored.dump_header("config", FORMAT_VERSION, content, indent=1))
+
+
+def apply(config: files.PathLike, function: Callable[..., Any], *arguments: Any) -> Tuned:
+    """The function under the layouts that `tune` saved. Nothing is measured."""
+    header = stored.load_header(files.read_text(config), Path(config), "config", FORMAT_VERSION, TASK)
+    try:
+        saved = msgspec.convert(header, Config)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{config}: is damaged ({error}); tune again") from None
+    traced = Traced(function, arguments)
+    if not all(traced.shapes.get(site) == saved.shapes.get(site, ()) for site in {*saved.shapes, *saved.layouts}):
+        raise InputError(f"{config}: was tuned for another function, or other shapes; tune this one")
+    for site, layouts in saved.layouts.items():
+        table, first, _ = traced.graph.configs
+        rows = table[slice(*first[traced.sites.index(site) :][:2])] if site in traced.sites else ()
+        if layouts not in map(schema.layouts, rows):
+            raise InputError(f"{config}: sets {site} to a layout that it cannot have; tune again")
+    if saved.device != traced.device:
+        warnings.warn(f"{config}: was tuned on {saved.device}, and may be slower on {traced.device}", stacklevel=2)
+    return Tuned.of(traced, saved)

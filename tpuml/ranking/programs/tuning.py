@@ -1,0 +1,115 @@
+"""The loop: measure a few configs, fit the ranker, rank thousands, measure the best, and check the winner."""
+
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
+from typing import Any, get_args
+
+import numpy as np
+
+from tpuml.core import files, model_file
+from tpuml.core.clock import start_up
+from tpuml.core.errors import InputError
+from tpuml.core.model_file import Model
+from tpuml.core.progress import tracked
+from tpuml.core.settings import check_naturals
+from tpuml.ranking import trained
+from tpuml.ranking.programs import space
+from tpuml.ranking.programs.timing import Timer
+from tpuml.ranking.programs.tracing import Traced
+from tpuml.ranking.programs.tuned import Config, Tuned
+from tpuml.ranking.settings import BUDGET, TASK, Policy
+
+_POOL = 2000
+_PER_ROUND = 4
+_LEAST_GAIN = 0.05
+"""Identical programs differ by a few percent, by where their buffers happen to lie."""
+_CHECKING_ROUNDS, _LEAST_SHARE_WON = 21, 0.8
+
+
+def tune(
+    program: files.PathLike | Callable[..., Any],
+    *arguments: Any,
+    budget: int = BUDGET,
+    policy: Policy = "learned",
+    model: Model | files.PathLike | None = None,
+    changing: Sequence[int] = (),
+    seed: int = 0,
+    progress: bool = False,
+) -> Tuned:
+    """The fastest layouts found for a function and its example arguments, or for `FILE.py:NAME`.
+
+    At most `budget` configs are measured. Laying an input out anew costs a copy, so name the positions of the arguments
+    that are new at every call in `changing`: they keep their layout.
+    """
+    check_naturals(budget=budget, seed=seed)
+    if policy not in get_args(Policy):
+        raise InputError(f"there is no policy {policy!r}; choose from {', '.join(get_args(Policy))}")
+    traced = Traced(program, arguments, changing) if callable(program) else Traced.load(program, changing)
+    try:
+        pool = space.draw(traced.graph.configs, min(space.MOST_CONFIGS, max(_POOL, budget + 1)), seed)
+    except space.NothingToChoose:
+        return Tuned.of(traced, Config(traced.device, traced.shapes, {}, 1.0))
+    search = _Search(traced, pool, seed)
+    if policy == "learned":
+        search.learn_from(trained.shipped() if model is None else model_file.load(model, TASK))
+    for done in tracked(range(0, min(budget, len(pool) - 1), _PER_ROUND), "tuning", progress):
+        search.round(min(_PER_ROUND, budget - done))
+    choice, speedup = search.checked_winner()
+    trials = [
+        (traced.layouts(np.frombuffer(key, np.uint8)), ratio) for key, ratio in islice(search.ratios.items(), 1, None)
+    ]
+    return Tuned.of(traced, Config(traced.device, traced.shapes, traced.layouts(choice), speedup), trials)  # type: ignore[arg-type]
+
+
+class _Search:
+    def __init__(self, traced: Traced, pool: np.ndarray, seed: int) -> None:
+        self._traced, self._pool, self._timer = traced, pool, Timer(traced, seed)
+        self._proposer: Any = None
+        self.ratios = {pool[0].tobytes(): 1.0}
+        """Each measured config's time over the default's; infinite if it failed."""
+
+    def learn_from(self, model: Model) -> None:
+        with start_up():
+            from tpuml.ranking.programs.proposing import Proposer
+        if message := trained.device_mismatch(model, self._traced.device):
+            warnings.warn(message, stacklevel=3)
+        self._proposer = Proposer(self._traced.graph, model, self._pool)
+
+    def _measured(self) -> tuple[np.ndarray, np.ndarray]:
+        choice, ratio = np.frombuffer(b"".join(self.ratios), np.uint8), np.array(list(self.ratios.values()))
+        return choice.reshape(len(ratio), -1), ratio
+
+    def _new(self, configs: Iterable[np.ndarray], count: int) -> list[np.ndarray]:
+        found = []
+        for choice in configs:
+            if len(found) < count and choice.tobytes() not in self.ratios:
+                self.ratios[choice.tobytes()] = np.inf
+                found.append(choice)
+        return found
+
+    def round(self, count: int) -> None:
+        """Half are the ranker's favourites. The rest are random, which tells it about many choices at once."""
+        chosen = []
+        if self._proposer:
+            choice, ratio = self._measured()
+            if len(ratio) > 1:
+                self._proposer.fit(choice, np.minimum(ratio, 1e3))
+            chosen = self._new(self._proposer.ranked(choice[ratio.argmin()]), -(-count // 2))
+        chosen += self._new(self._pool, count - len(chosen))
+        for choice, timing in zip(chosen, self._timer.measure(list(map(self._traced.layouts, chosen))), strict=True):
+            self.ratios[choice.tobytes()] = timing.ratio if timing else np.inf
+
+    def checked_winner(self) -> tuple[np.ndarray, float]:
+        """The best of a search is lucky, so the best few are timed again; and then the best of those, alone."""
+        choice, ratio = self._measured()
+        finalists = [choice[index] for index in np.argsort(ratio)[:3] if ratio[index] < 1 - _LEAST_GAIN / 2]
+        timings = self._timer.measure(list(map(self._traced.layouts, finalists))) if finalists else []
+        again = [timing.ratio if timing else np.inf for timing in timings]
+        near = [own for own, found in zip(finalists, again, strict=True) if found <= 1.02 * min(again) < 1]
+        if near:
+            winner = min(near, key=np.count_nonzero)
+            [last] = self._timer.measure([self._traced.layouts(winner)], _CHECKING_ROUNDS)
+            if last and last.ratio < 1 - _LEAST_GAIN and np.mean(last.ratios < 1) >= _LEAST_SHARE_WON:
+                return winner, 1 / last.ratio
+        return self._pool[0], 1.0
