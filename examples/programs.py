@@ -12,8 +12,8 @@ def normal(*shape: int) -> jax.Array:
 
 
 def column_gather() -> tuple[Any, Any]:
-    """Columns of a table that is stored by rows."""
-    return lambda table, columns: table[:, columns], (normal(2048, 4096), jnp.arange(256) * 97 % 4096)
+    """The sum of some columns of a table that is stored by rows."""
+    return lambda table, columns: table[:, columns].sum(axis=1), (normal(2048, 4096), jnp.arange(256) * 97 % 4096)
 
 
 def mixer() -> tuple[Any, Any]:

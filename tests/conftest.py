@@ -1,12 +1,15 @@
+import inspect
 import json
 import os
 from pathlib import Path
 
 import jax
 import pytest
+from etils import epath
 from hypothesis import HealthCheck, settings
 
 from tpuml.cli.main import main
+from tpuml.core import storage
 
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["TPUML_CACHE"] = str(Path(__file__).parent.parent / ".pytest_cache" / "jax")
@@ -22,7 +25,7 @@ settings.load_profile("seeded")
 def pytest_collection_modifyitems(items):
     """Each task's tests stay in one process, so that its kernels compile once."""
     for item in items:
-        item.add_marker(pytest.mark.xdist_group("placement" if "placement" in item.path.parts else "others"))
+        item.add_marker(pytest.mark.xdist_group("first" if {"placement", "core"} & set(item.path.parts) else "second"))
 
 
 @pytest.fixture(scope="session")
@@ -39,6 +42,29 @@ def write(tmp_path):
         return tmp_path / name
 
     return write
+
+
+@pytest.fixture
+def bucket(tmp_path, monkeypatch):
+    """The folder that stands in for all of `gs://`. Every call of the path library is redirected, so no client is made."""
+    root = tmp_path / "cloud"
+
+    def local(value):
+        return str(value).replace("gs://", f"{root}/") if isinstance(value, str | os.PathLike) else value
+
+    def redirected(original, *arguments, **options):
+        return original(*map(local, arguments), **options)
+
+    def walk(original, top, **options):
+        for parent, folders, names in original(local(top), **options):
+            yield str(parent).replace(f"{root}/", "gs://") if local(top) != str(top) else parent, folders, names
+
+    calls = dict.fromkeys(inspect.signature(epath.testing.mock_epath).parameters, redirected) | {"walk": walk}
+    monkeypatch.setattr(storage, "LEASE_SECONDS", 0.05)
+    monkeypatch.chdir(tmp_path)
+    with epath.testing.mock_epath(**calls):
+        yield root
+    assert not (tmp_path / "gs:").exists()
 
 
 @pytest.fixture

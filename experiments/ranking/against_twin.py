@@ -66,7 +66,7 @@ def differences(
 
     def loss(weights: Any) -> Any:
         scores = module.apply({"params": weights}, *arguments)
-        return model.pairwise_loss("hinge", scores, *jax.device_put((graphs.pad_rows(rank, len(real)), real))), scores
+        return model.pairwise_hinge(scores, *jax.device_put((graphs.pad_rows(rank, len(real)), real))), scores
 
     gradient, scores = jax.jit(jax.grad(loss, has_aux=True))(weights)
     other = (twin.Tile() if graph.is_tile else twin.Layout(network.cross_config)).eval()

@@ -82,7 +82,7 @@ def ideas() -> None:
     """Each on unet3d's held-out configs, and from there to two other graphs: means of three splits and seeds."""
     winners = {"kind": "winners", "blocks": 2, "cross_config": True, "width": 64}
     plain, small = {"logarithms": False, "both_directions": False}, {"steps": 400, "configs": 64, "chunk": 64}
-    as_published = {**small, "loss": "hinge", "learning_rate": 2e-3}
+    as_published = {**small, "learning_rate": 2e-3}
     variants: dict[str, dict[str, Any]] = {
         "the winners' network, width 64": {**as_published, "network": winners | plain},
         "with signed logarithms": {**as_published, "network": winners | plain | {"logarithms": True}},
@@ -90,7 +90,6 @@ def ideas() -> None:
         "the summed network (default)": small,
         "without logarithms": {**small, "network": {"logarithms": False}},
         "with one direction": {**small, "network": {"both_directions": False}},
-        "with the hinge loss": {**small, "loss": "hinge"},
         "with the minimum over duplicates": {**small, "label": "minimum"},
         "with weight averaging": small,
         "with a block that sees the config": {**small, "network": {"blocks": 1}},

@@ -1,46 +1,86 @@
 import gzip
 import json
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from tpuml import InputError
-from tpuml.core import arrays, files, model_file, shards, tables
+from tpuml.core import arrays, files, model_file, sharding, shards, storage, tables
+from tpuml.core.settings import Share
 
 
-def make_shards(folder, value=1):
-    with shards.create(folder, "toy") as writer:
-        writer.add("a", "train", {"nodes": 2}, [{"x": np.full((2, 3), value).T}, {"y": np.arange(2**40, 2**40 + 2)}])
-        writer.add("b", "valid", {"nodes": 1}, [{"x": np.zeros(0)}])
+def make_shards(folder, value=1, made=None, fail_at=None, **options):
+    def make(job):
+        if job.source == fail_at:
+            raise KeyboardInterrupt
+        (made if made is not None else []).append(job.source)
+        records = [{"x": np.full((2, 3), value).T}, {"y": np.arange(2**40, 2**40 + 2) + job.source}]
+        return sharding.Entry(str(job.source), {"nodes": 2}, records, {"sum": job.source}, {f"x/{job.source}": b"x"})
+
+    recipe = sharding.Recipe(
+        task="toy", make=make, options={"value": value}, merge=lambda a, b: {"sum": a["sum"] + b["sum"]}
+    )
+    jobs = [sharding.Job("valid" if index == 4 else "train", index, [Path(__file__)]) for index in range(5)]
+    return sharding.write(folder, recipe, jobs, **options)
 
 
-def test_shards_round_trip_across_files(tmp_path, monkeypatch):
-    monkeypatch.setattr(shards, "SHARD_BYTES", 1)
-    make_shards(tmp_path / "s")
-    data = shards.Shards(tmp_path / "s", "toy")
-    assert len(data.manifest["files"]) == 2
-    assert data.read(data.train[0], 1)["y"].tolist() == [2**40, 2**40 + 1]
-    assert data.read(data.valid[0])["x"].shape == (0,)
+@pytest.fixture(autouse=True)
+def small_parts(monkeypatch):
+    monkeypatch.setattr(sharding, "PART_JOBS", 2)
+
+
+@pytest.mark.parametrize("folder", ["s", "gs://b/s"])
+def test_shards_round_trip_across_files(bucket, folder):
+    make_shards(folder, value=3)
+    data = shards.Shards(make_shards(folder), "toy").checked()
+    assert (len(data.manifest["files"]), len(storage.contents(data.folder)), data.statistics) == (3, 9, {"sum": 10})
+    assert [data.read(item, 1)["y"][0] - 2**40 for item in data.train + data.valid] == [0, 1, 2, 3, 4]
     with pytest.raises(InputError, match="made for `tpuml toy`"):
-        shards.Shards(tmp_path / "s", "other")
+        shards.Shards(folder, "other")
 
 
-def test_shards_are_replaced_whole_or_not_at_all(tmp_path):
+def test_an_interruption_leaves_the_old_shards_and_only_the_rest_is_made_later(tmp_path):
+    def value():
+        data = shards.Shards(tmp_path / "s")
+        return data.read(data.train[0])["x"].max()
+
     make_shards(tmp_path / "s")
-    make_shards(tmp_path / "s", value=2)
-    with pytest.raises(ZeroDivisionError), shards.create(tmp_path / "s", "toy") as writer:
-        writer.add("c", "train", {}, ({"x": np.array(1 / x)} for x in (1, 0)))
-    data = shards.Shards(tmp_path / "s")
-    assert data.read(data.train[0])["x"].max() == 2
+    with pytest.raises(KeyboardInterrupt):
+        make_shards(tmp_path / "s", value=2, fail_at=3)
+    assert value() == 1
+    make_shards(tmp_path / "s", value=2, made=(made := []))
+    assert (value(), made[:2]) == (2, [2, 3])
     assert [path.name for path in tmp_path.iterdir()] == ["s"]
     (tmp_path / "s" / "notes.txt").write_text("mine")
     with pytest.raises(InputError, match=r"notes\.txt"):
         make_shards(tmp_path / "s")
 
 
+def test_two_machines_make_the_shards_of_one(tmp_path):
+    with pytest.warns(UserWarning, match="1 parts are left"):
+        make_shards(tmp_path / "two", made=(first := []), share=Share(processes=2))
+    assert not (tmp_path / "two").exists()
+    make_shards(tmp_path / "two", made=(second := []), share=Share(processes=2, process_id=1))
+    assert (first, second) == ([0, 1, 4], [2, 3])
+    assert shards.Shards(tmp_path / "two").manifest == shards.Shards(make_shards(tmp_path / "one")).manifest
+
+
+def test_a_missing_or_damaged_shard_is_named(tmp_path):
+    data = shards.Shards(make_shards(tmp_path / "s"))
+    path = data.folder / data.train[0].file
+    content = path.read_bytes()
+    path.write_bytes(content[:110] + bytes(20) + content[130:])
+    with pytest.raises(InputError, match=f"{path.name}: the records of 0 are damaged"):
+        data.checked().read(data.train[0])
+    path.unlink()
+    with pytest.raises(InputError, match=f"{path.name}: is missing"):
+        data.checked()
+
+
 def test_newer_formats_are_refused(tmp_path):
-    make_shards(tmp_path)
+    tmp_path = make_shards(tmp_path / "s")
     manifest = tmp_path / "manifest.json"
     manifest.write_text(json.dumps({**json.loads(manifest.read_text()), "format_version": 99}))
     with pytest.raises(InputError, match="upgrade tpuml"):

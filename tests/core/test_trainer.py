@@ -1,19 +1,22 @@
+import itertools
 import json
+import os
+import resource
+import shutil
 import signal
-import subprocess
-import sys
 
 import filelock
 import jax
 import numpy as np
 import pytest
 
+from experiments.training import lowering
 from tests.contracts import check_step
-from tests.core import toy
 from tests.core.toy import Toy
 from tpuml import InputError
-from tpuml.core import model_file, run
-from tpuml.core.trainer import Trainer, learning_rate
+from tpuml.core import checkpoints, graphs, model_file, run, storage
+from tpuml.core.stepping import learning_rate
+from tpuml.core.trainer import Trainer
 
 
 def logged(folder):
@@ -24,17 +27,104 @@ def test_spare_slots_weigh_nothing():
     check_step(Toy())
 
 
-def test_a_killed_run_resumes_to_the_same_bits(tmp_path):
-    def train(name, die_at):
-        return subprocess.run([sys.executable, toy.__file__, tmp_path / name, str(die_at)], check=False).returncode
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    Trainer(Toy()).fit(folder := tmp_path_factory.mktemp("whole"))
+    return folder
 
-    assert train("whole", 0) == 0
-    assert train("broken", 40) == -signal.SIGKILL
-    assert 0 < run.describe(tmp_path / "broken")["step"] < 40
-    assert train("broken", 1) == 0  # it would die at step 1 if it began again
-    assert run.describe(tmp_path / "broken") == run.describe(tmp_path / "whole")
+
+def assert_same(folder, whole):
+    assert run.describe(folder) == run.describe(whole)
     for name in ("metrics.jsonl", "model.safetensors"):
-        assert (tmp_path / "broken" / name).read_bytes() == (tmp_path / "whole" / name).read_bytes()
+        assert (folder / name).read_bytes() == (whole / name).read_bytes()
+
+
+@pytest.mark.parametrize(("number", "raised"), [(signal.SIGTERM, SystemExit), (signal.SIGINT, KeyboardInterrupt)])
+def test_a_signal_saves_its_step_and_the_run_continues_to_the_same_bits(tmp_path, whole, number, raised):
+    with pytest.raises(raised):
+        Trainer(Toy(signal_at=(17, number))).fit(tmp_path)
+    assert run.describe(tmp_path)["step"] == len(logged(tmp_path)) == 17
+    Trainer(Toy(signal_at=(1, number))).fit(tmp_path)  # it would stop at step 1 if it began again
+    assert_same(tmp_path, whole)
+    assert checkpoints.steps(tmp_path) == [60, 56, 49]
+
+
+def flip_bytes(folder):
+    for path in (folder / "checkpoints/60/state").rglob("d/*"):
+        path.write_bytes(bytes(byte ^ 1 for byte in path.read_bytes()))
+
+
+DAMAGE = {
+    "bytes": flip_bytes,
+    "no state": lambda folder: shutil.rmtree(folder / "checkpoints/60/state"),
+    "summary": lambda folder: (folder / "checkpoints/60/summary.json").write_text("{"),
+    "another step": lambda folder: shutil.copy(folder / "checkpoints/56/summary.json", folder / "checkpoints/60"),
+    "short log": lambda folder: os.truncate(folder / "metrics.jsonl", (folder / "metrics.jsonl").stat().st_size - 5),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_checkpoint_falls_back_to_the_one_before(tmp_path, whole, damage):
+    DAMAGE[damage](folder := shutil.copytree(whole, tmp_path / "run"))
+    with pytest.warns(UserWarning, match="60 or its log is damaged; continuing from 56"):
+        Trainer(Toy()).fit(folder)
+    assert_same(folder, whole)
+
+
+def test_a_run_with_no_sound_checkpoint_is_left_alone(tmp_path, whole):
+    (shutil.copytree(whole, tmp_path / "run") / "metrics.jsonl").write_text("")
+    with pytest.raises(InputError, match="--init-from"):
+        Trainer(Toy()).fit(tmp_path / "run")
+    assert checkpoints.steps(tmp_path / "run") == [60, 56, 49]
+
+
+@pytest.mark.parametrize("limit", [1500, 4000])
+def test_a_full_disk_stops_the_run_and_leaves_its_last_checkpoint(tmp_path, whole, limit):
+    trainer, before = Trainer(Toy(signal_at=(3, signal.SIGINT))), resource.getrlimit(resource.RLIMIT_FSIZE)
+    with pytest.raises(KeyboardInterrupt):
+        trainer.fit(tmp_path)
+    trainer.objective.signal_at = (0, 0)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (limit, before[1]))
+    try:
+        with pytest.raises(OSError, match="could not be written.*free some space"):
+            trainer.fit(tmp_path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    assert 3 <= run.describe(tmp_path)["step"] < 60
+    trainer.fit(tmp_path)
+    assert_same(tmp_path, whole)
+
+
+def test_a_run_in_a_bucket_continues_after_its_lease_ends_and_refuses_a_second_trainer(bucket, whole):
+    with pytest.raises(SystemExit):
+        Trainer(Toy(signal_at=(17, signal.SIGTERM))).fit("gs://b/run")
+    with storage.exclusive(storage.locate("gs://b/run"), ""), pytest.raises(InputError, match="another process"):
+        Trainer(Toy()).fit("gs://b/run")
+    (bucket / "b/run/.lock").write_text("left by a process that was killed")
+    Trainer(Toy(signal_at=(1, signal.SIGTERM))).fit("gs://b/run")
+    assert_same(bucket / "b/run", whole)
+    assert checkpoints.steps(bucket / "b/run") == [60, 56, 49]
+
+
+def test_a_profile_is_written(tmp_path):
+    Trainer(Toy(steps=5, profile=True)).fit(tmp_path)
+    assert list((tmp_path / "profile").rglob("*.xplane.pb"))
+
+
+def test_float32_can_be_kept_on_a_tpu():
+    trainer = Trainer(Toy(precision="float32"))
+    assert not lowering.lower(trainer.stepper.update, 8, *lowering.abstract_step(*lowering.first_batch(trainer), 8, 8)).bfloat16
+
+
+def test_the_ladder_pads_least_of_all_choices_of_rungs():
+    sizes = 8 * np.random.default_rng(0).integers(1, 60, 12)
+
+    def padded(rungs):
+        return np.array(rungs)[np.searchsorted(rungs, sizes)].sum()
+
+    choices = ([*lower, sizes.max()] for lower in itertools.combinations(np.unique(sizes)[:-1], 3))
+    assert len(found := graphs.ladder(sizes, 4)) == 4
+    assert padded(found) == min(map(padded, choices))
 
 
 def test_more_steps_continue_a_run_on_other_devices(tmp_path):
@@ -57,7 +147,7 @@ def test_fitting_again_in_memory_compiles_nothing():
     trainer = Trainer(Toy(steps=5))
     first, _ = trainer.fit()
     second, _ = trainer.fit(start_from=first)
-    assert len(trainer.update.programs) == 1
+    assert len(trainer.stepper.compiled.programs) == 1
     assert not np.array_equal(first.weights["kernel"], second.weights["kernel"])
 
 

@@ -1,8 +1,6 @@
-"""A small objective whose batches depend on a state of its own. Run it to train in a folder, and die at a step."""
+"""A small objective whose batches depend on a state of its own."""
 
 import os
-import signal
-import sys
 
 import jax
 import jax.numpy as jnp
@@ -11,15 +9,14 @@ import numpy as np
 from tpuml.core.model_file import Model
 from tpuml.core.objective import Batch, Evaluation, Objective, Plan
 from tpuml.core.settings import Training
-from tpuml.core.trainer import Trainer
 
 
 class Toy(Objective):
     task, data = "toy", "none"
 
-    def __init__(self, die_at=None, **settings):
+    def __init__(self, signal_at=(0, 0), **settings):
         defaults = {"steps": 60, "learning_rate": 0.1, "checkpoint_every": 7, "validate_every": 10}
-        self.settings, self.die_at = Training(**defaults | settings), die_at
+        self.settings, self.signal_at = Training(**defaults | settings), signal_at
 
     def init(self, key):
         return {"kernel": jax.random.normal(key, (3,))}
@@ -34,8 +31,8 @@ class Toy(Objective):
         return np.sin(np.outer(plan.records, [1, 2, 3]))
 
     def collect(self, weights, state, loaded, step):
-        if step == self.die_at:
-            os.kill(os.getpid(), signal.SIGKILL)
+        if step == self.signal_at[0]:
+            os.kill(os.getpid(), self.signal_at[1])
         drift = 0.9 * state["drift"] + 0.01 * np.asarray(weights["kernel"]) * self.random(step).random()
         return Batch((loaded + drift).astype(np.float32)), {"drift": drift}, {}
 
@@ -48,7 +45,3 @@ class Toy(Objective):
 
     def export(self, weights):
         return Model("toy", {}, weights)
-
-
-if __name__ == "__main__":
-    Trainer(Toy(die_at=int(sys.argv[2]))).fit(sys.argv[1])

@@ -1,13 +1,12 @@
-"""A run's checkpoints. Each is an Orbax tree and a summary, which is written last and holds the tree's checksum."""
+"""A run's checkpoints. Each is an Orbax tree and a summary, which is written last and holds its files' checksum."""
 
+import hashlib
 import json
-import logging
 import shutil
 import warnings
 from pathlib import Path
 from typing import Any
 
-import jax
 import orbax.checkpoint as ocp
 
 from tpuml.core import files, model_file, storage
@@ -41,7 +40,11 @@ def save(run: Path, step: int, state: Tree) -> None:
     try:
         with _checkpointer() as checkpointer:
             checkpointer.save(folder / "state", state)
-        content = {"step": step, "weights_sha256": model_file.fingerprint(state["weights"]), "sha256": _checksum(state)}
+        content = {
+            "step": step,
+            "weights_sha256": model_file.fingerprint(state["weights"]),
+            "sha256": _checksum(folder / "state"),
+        }
         files.write_text(folder / SUMMARY, json.dumps(content))
     except (OSError, ValueError) as error:  # TensorStore reports the system's errors as the second
         shutil.rmtree(folder, ignore_errors=True)
@@ -54,30 +57,25 @@ def restore(run: Path, like: Tree, logged: int) -> tuple[int, Tree]:
     """The step and state of the newest sound checkpoint that the log reaches. Later ones are dropped."""
     saved = steps(run)
     for step in saved:
-        state = _sound(run, step, like) if step <= logged else None
-        if state is not None:
+        if step <= logged and _is_sound(run, step):
             if step != saved[0]:
                 warnings.warn(
                     f"{run}: checkpoint {saved[0]} or its log is damaged; continuing from {step}", stacklevel=2
                 )
             _keep(run, [kept for kept in saved if kept <= step])
-            return step, state
+            with _checkpointer() as checkpointer:
+                return step, checkpointer.restore(run.resolve() / FOLDER / str(step) / "state", like)
     if saved:
         raise InputError(f"{run}: every checkpoint, or the log, is damaged; name a new run, with --init-from this one")
     _keep(run, [])
     return 0, like
 
 
-def _sound(run: Path, step: int, like: Tree) -> Tree | None:
-    logging.disable(logging.CRITICAL)
+def _is_sound(run: Path, step: int) -> bool:
     try:
-        with _checkpointer() as checkpointer:
-            state = checkpointer.restore(run.resolve() / FOLDER / str(step) / "state", like)
-        return state if _checksum(state) == summary(run, step)["sha256"] else None
-    except Exception:  # what Orbax raises depends on which of its files is damaged
-        return None
-    finally:
-        logging.disable(logging.NOTSET)
+        return summary(run, step)["sha256"] == _checksum(run / FOLDER / str(step) / "state")
+    except (InputError, KeyError, TypeError):
+        return False
 
 
 def _checkpointer() -> ocp.Checkpointer:
@@ -86,8 +84,11 @@ def _checkpointer() -> ocp.Checkpointer:
     return ocp.Checkpointer(ocp.StandardCheckpointHandler(multiprocessing_options=alone), multiprocessing_options=alone)
 
 
-def _checksum(state: Tree) -> str:
-    return model_file.fingerprint({f"{index:06}": leaf for index, leaf in enumerate(jax.tree.leaves(state))})
+def _checksum(folder: Path) -> str:
+    digest = hashlib.sha256()
+    for name in storage.contents(folder):
+        digest.update(name.encode() + (folder / name).read_bytes())
+    return digest.hexdigest()
 
 
 def _keep(run: Path, kept: list[int]) -> None:

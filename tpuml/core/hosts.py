@@ -18,7 +18,8 @@ from tpuml.core.settings import Hosts
 
 T = TypeVar("T")
 Arrays = dict[str, np.ndarray]
-_HEARTBEAT_SECONDS = 30
+_HEARTBEAT_SECONDS = 20
+"""JAX ends a process once another has been silent for so long."""
 _ERROR = "error!"
 
 
@@ -78,7 +79,7 @@ def from_first(produce: Callable[[], Arrays]) -> Arrays:
         data = _packed(produce() if is_first() else {})
     except InputError as error:
         data = _packed({_ERROR: np.frombuffer(str(error).encode(), np.uint8)})
-    length = multihost_utils.broadcast_one_to_all(np.int32(len(data)))
+    length = int(multihost_utils.broadcast_one_to_all(np.int32(len(data))))
     arrays = _unpacked(multihost_utils.broadcast_one_to_all(np.resize(data, length)))
     if _ERROR in arrays:
         raise InputError(arrays[_ERROR].tobytes().decode())

@@ -1,40 +1,31 @@
 """A run's folder: its settings, checkpoints, logs and best model. Only the first process opens it."""
 
 import json
-import os
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tpuml.core import checkpoints, describing, files, model_file, storage, stored
+from tpuml.core import checkpoints, describing, files, logs, model_file, storage, stored
 from tpuml.core.errors import InputError
 from tpuml.core.model_file import Model
 from tpuml.core.objective import Objective, Tree
 
 FORMAT_VERSION = 1
 SETTINGS = "settings.json"
-METRICS = "metrics.jsonl"
 
 
 class Run:
     """An open run. `step` and `state` are those of its newest sound checkpoint, and its logs end there too."""
 
     def __init__(self, space: storage.Workspace, fresh: Tree, resources: ExitStack) -> None:
-        from tensorboardX import SummaryWriter  # slow, and `info` does without
-
         self.folder, self._space = space.local, space
-        self._metrics = resources.enter_context((self.folder / METRICS).open("a+b", buffering=0))
-        with (self.folder / METRICS).open("rb") as lines:
-            self.step, self.state = checkpoints.restore(self.folder, fresh, sum(x.endswith(b"\n") for x in lines))
-            lines.seek(0)
-            self._metrics.truncate(sum(map(len, islice(lines, self.step))))
-        self._board = resources.enter_context(SummaryWriter(str(self.folder / "events"), purge_step=self.step + 1))
+        self.step, self.state = checkpoints.restore(self.folder, fresh, logs.logged_steps(self.folder))
+        self._logs = resources.enter_context(closing(logs.Logs(self.folder, self.step)))
         self._saver = resources.enter_context(ThreadPoolExecutor(1))
         self._saving: Future[None] | None = None
         space.push(checkpoints.SUMMARY)
@@ -45,13 +36,12 @@ class Run:
         self._saving = self._saver.submit(self._save, step, state, model)
 
     def _save(self, step: int, state: Tree, model: Model) -> None:
-        os.fsync(self._metrics.fileno())
+        self._logs.sync()
         checkpoints.save(self.folder, step, state)
         self.keep(model)
 
     def keep(self, model: Model) -> None:
         model_file.save(model, self.folder / model_file.NAME_IN_RUN)
-        self._board.flush()
         self._space.push(checkpoints.SUMMARY)
 
     def wait(self) -> None:
@@ -63,17 +53,7 @@ class Run:
     def log(self, step: int, metrics: dict[str, float], pictures: dict[str, np.ndarray]) -> None:
         if self._saving and self._saving.done():
             self.wait()
-        line = json.dumps({"step": step, **metrics}).encode() + b"\n"
-        try:
-            while line:
-                line = line[self._metrics.write(line) :]
-        except OSError as error:
-            remedy = "free some space, and run the command again"
-            raise OSError(f"{self.folder / METRICS}: could not be written ({error.strerror}); {remedy}") from None
-        for name, value in metrics.items():
-            self._board.add_scalar(name, value, step)
-        for name, picture in pictures.items():
-            self._board.add_image(name, picture, step, dataformats="HWC")
+        self._logs.write(step, metrics, pictures)
 
 
 @contextmanager

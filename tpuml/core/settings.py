@@ -50,7 +50,7 @@ class Training:
     seed: Natural = 0
     """Seed of the weights, the order of the data and all sampling."""
     precision: Precision = "auto"
-    """Of the operands of matrix products. By default bfloat16 on accelerators, and float32 on a CPU."""
+    """Of the operands of matrix products on an accelerator: by default bfloat16. A CPU always takes float32."""
     profile: bool = False
     """Write a JAX trace of a few steps to RUN/profile."""
 

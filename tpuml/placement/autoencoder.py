@@ -45,8 +45,8 @@ def _token(weights: Any, graph: jraph.GraphsTuple) -> Array:
     return jnp.mean(mean, axis=0, where=graphs.node_mask(graph)[:, None])
 
 
-_compiled_token = Compiled(_token)
+token_of = Compiled(_token)
 
 
 def token(weights: Any, graph: jraph.GraphsTuple, context: int) -> Array:
-    return _compiled_token(weights, graphs.pad(graph, context + 1, edge_bucket(int(graph.n_edge[0]))))
+    return token_of(weights, graphs.pad(graph, context + 1, edge_bucket(int(graph.n_edge[0]))))

@@ -44,8 +44,6 @@ class Settings(Training):
     network: Network = Network()
     configs: Count = 256
     """Configs of one graph per step."""
-    loss: Literal["logistic", "hinge"] = "logistic"
-    """Of each pair of configs."""
     label: Literal["first", "minimum"] = "first"
     """Of a config that was measured more than once."""
     chunk: Count = 256
@@ -55,7 +53,7 @@ class Settings(Training):
 
 
 _WINNERS = Network(kind="winners", width=256, blocks=2, cross_config=True, dropout=0.2)
-_DEFAULT = Settings(steps=3000, learning_rate=4e-3, warmup=0.05, weight_decay=0.01)
+_DEFAULT = Settings(steps=2500, learning_rate=3e-3, warmup=0.05, weight_decay=0.01)
 _PAPER = Settings(
     steps=100_000,
     learning_rate=1e-3,
@@ -65,7 +63,6 @@ _PAPER = Settings(
     validate_every=5000,
     network=replace(_WINNERS, logarithms=False, both_directions=False),
     configs=16_384,
-    loss="hinge",
     chunk=16_384,
 )
 _STEPS_PER_GRAPH = 200

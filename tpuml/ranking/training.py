@@ -58,7 +58,7 @@ class PairwiseObjective(Objective):
     def loss(self, weights: Tree, batch: Batch, key: jax.Array) -> tuple[jax.Array, Metrics]:
         (configs, rank), real = batch.slots, batch.weight > 0
         scores: Tree = self.module.apply({"params": weights}, batch.shared, configs, real, key)
-        return model.pairwise_loss(self.settings.loss, scores, rank, real), {}
+        return model.pairwise_hinge(scores, rank, real), {}
 
     def export(self, weights: Tree) -> Model:
         return Model(TASK, asdict(self.settings), weights, self.statistics)

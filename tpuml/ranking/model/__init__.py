@@ -1,7 +1,6 @@
 """The networks, and their loss. A lower score is faster."""
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Integer
 
@@ -18,10 +17,9 @@ def ranker(network: Network, tile: bool) -> nn.Module:
     return (TileRanker if tile else LayoutRanker if network.kind == "winners" else SummedRanker)(network)
 
 
-def pairwise_loss(
-    kind: str, scores: Float[Array, " configs"], rank: Integer[Array, " configs"], real: Bool[Array, " configs"]
+def pairwise_hinge(
+    scores: Float[Array, " configs"], rank: Integer[Array, " configs"], real: Bool[Array, " configs"]
 ) -> Float[Array, ""]:
-    """Each slower config should score above each faster one: with `hinge`, by at least 1. Ties add nothing."""
+    """Each slower config should score at least 1 above each faster one. Ties add nothing."""
     slower, lead = (rank[:, None] > rank) & real[:, None] & real, scores[:, None] - scores
-    penalty = nn.relu(1 - lead) if kind == "hinge" else jax.nn.softplus(-lead)
-    return jnp.sum(penalty, where=slower) / real.sum() ** 2
+    return jnp.sum(nn.relu(1 - lead), where=slower) / real.sum() ** 2

@@ -1,0 +1,158 @@
+"""Users' programs: the shipped ranker's `weights`, unseen `families`, `tuning`, and a large `transformer` step."""
+
+import shutil
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from experiments import measuring, tables
+from experiments.data import OUT
+from experiments.ranking import corpus
+from tpuml import ranking
+from tpuml.core import arrays
+from tpuml.core.settings import override
+from tpuml.ranking.programs import collecting, space
+from tpuml.ranking.programs.timing import Timer
+from tpuml.ranking.programs.tracing import Traced
+from tpuml.ranking.scoring import tau
+
+CORPUS, WORK = OUT / "corpus", OUT / "programs"
+SETTINGS = override(ranking.PRESETS["default"], {"steps": 3000, "configs": corpus.CONFIGS})
+
+
+def trained_on(folders: list[Path], name: str) -> Any:
+    shutil.rmtree(WORK / name, ignore_errors=True)
+    return ranking.train(ranking.prepare(folders, WORK / name / "shards"), WORK / name / "run", SETTINGS)
+
+
+def families() -> None:
+    from experiments.ranking import baselines
+
+    tables.header("left out", "ranker", "bytes accessed", "ridge", "LightGBM", "seconds for 1,000 configs")
+    rows = []
+    for family in corpus.FAMILIES:
+        others, paths = (
+            [CORPUS / own for own in corpus.FAMILIES if own != family],
+            sorted((CORPUS / family).glob("*.npz")),
+        )
+        model, tests, found = trained_on(others, family), [ranking.read(path) for path in paths], []
+        for path, graph in zip(paths, tests, strict=True):
+            with arrays.Archive(path) as archive:
+                accessed = tau(archive.read(collecting.BYTES), graph.runtime)
+            found.append([ranking.score(ranking.predict(graph, model)).kendall_tau, accessed])
+        train = [ranking.read(path) for folder in others for path in sorted(folder.glob("*.npz"))]
+        function, arguments = corpus.FAMILIES[family][-2]()
+        [many] = ranking.convert(function, *arguments, configs=1000)
+        many, began = many.with_rows(np.arange(1000) % len(many.configs.choice)), time.perf_counter()
+        ranking.predict(many, model)
+        seconds = time.perf_counter() - began
+        rows.append(
+            [*np.mean(found, axis=0), *np.mean(baselines.taus(train, tests, baselines.summed_facts), axis=1), seconds]
+        )
+        tables.row(family, *map(float, rows[-1]))
+    tables.row("mean", *np.mean(rows, axis=0).tolist())
+
+
+def eight_inputs() -> corpus.Program:
+    """Four tables are read by columns, and gain; four are read by rows, and lose. No corpus program has these shapes."""
+    axes, index = (1, 0, 0, 1, 1, 0, 1, 0), corpus.indices(2048, 160)
+
+    def function(*tables: jax.Array) -> list[jax.Array]:
+        return [
+            (table[:, index].sum(1) if axis else table[index].sum(0)) for table, axis in zip(tables, axes, strict=True)
+        ]
+
+    return function, tuple(corpus.normal(2048, 2048) for _ in axes)
+
+
+def tuning() -> None:
+    tables.header("program", "runs that claim a gain", "median speedup", "median seconds")
+    for name, (function, arguments), runs in (
+        ("column gather", (lambda w, i: w[:, i].sum(1), (corpus.normal(4096, 4096), corpus.indices(4096, 256))), 3),
+        ("MLP", corpus.mlp((256,), 512, 1024, 1024, 256), 10),
+    ):
+        began = time.perf_counter()
+        found = [ranking.tune(function, *arguments, seed=seed).speedup for seed in range(runs)]
+        tables.row(
+            name,
+            f"{np.sum(np.array(found) > 1)} of {runs}",
+            float(np.median(found)),
+            (time.perf_counter() - began) / runs,
+        )
+
+    # A config's true time is taken from careful measurements of each input alone, as they add up.
+    function, arguments = eight_inputs()
+    traced = Traced(function, arguments)
+    alone = Timer(traced, 0).measure([traced.layouts(row) for row in np.eye(8, dtype=int)], 51)
+    change = {site: timing.ratio - 1 for site, timing in zip(traced.sites, alone, strict=True)}
+    gaining = {site for site in change if change[site] < 0}
+
+    def needed(configs: list[Any]) -> float:
+        return next((count for count, own in enumerate(configs, 1) if set(own) == gaining), np.inf)
+
+    pools = [space.draw(traced.graph.configs, 2000, seed)[1:] for seed in range(10)]
+    random = [
+        needed(list(map(traced.layouts, pool))) for pool in pools
+    ]  # the order in which `--policy random` measures
+    tuned = [ranking.tune(function, *arguments, budget=16, seed=seed) for seed in range(10)]
+    learned = [needed([layouts for layouts, _ in own.trials]) for own in tuned]
+    print("\nEach input alone changes the time by", {site: round(value, 2) for site, value in change.items()})
+    tables.header("eight inputs", "measurements to reach the best, by seed", "median")
+    for name, counts in (("learned", learned), ("random", random)):
+        tables.row(name, counts, float(np.median(counts)), digits=1)
+    print("\nSpeedups:", [round(own.speedup, 1) for own in tuned])
+
+
+class _Layer(nn.Module):
+    @nn.compact
+    def __call__(self, x: jax.Array, _: None) -> tuple[jax.Array, None]:
+        x += nn.MultiHeadDotProductAttention(4)(nn.LayerNorm()(x))
+        return x + nn.Dense(x.shape[-1])(nn.gelu(nn.Dense(4 * x.shape[-1])(nn.LayerNorm()(x)))), None
+
+
+def transformer_step(layers: int = 12, width: int = 256) -> corpus.Program:
+    """An Adam step of a language model whose layers are scanned and rematerialised."""
+    stack = nn.scan(nn.remat(_Layer), variable_axes={"params": 0}, split_rngs={"params": True}, length=layers)
+    model = nn.Sequential([nn.Embed(1000, width), lambda x: (x, None), stack(), lambda x, _: x, nn.Dense(1000)])
+    tokens, optimiser = np.zeros((8, 128), np.int32), optax.adamw(1e-3)
+    shapes = jax.eval_shape(lambda: (weights := model.init(jax.random.key(0), tokens), optimiser.init(weights)))
+
+    def step(weights: Any, moments: Any, tokens: jax.Array) -> Any:
+        def loss(weights: Any) -> jax.Array:
+            return optax.softmax_cross_entropy_with_integer_labels(
+                jax.jit(model.apply)(weights, tokens), jnp.roll(tokens, -1, 1)
+            ).mean()
+
+        changes, moments = optimiser.update(jax.grad(loss)(weights), moments, weights)
+        return optax.apply_updates(weights, changes), moments
+
+    return step, (*jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes), tokens)
+
+
+def transformer() -> None:
+    program = f"{__file__}:transformer_step"
+    tables.header("whole command, warm cache", "seconds", "result")
+    for command in (
+        ("rank", "convert", "--out", WORK),
+        ("schedule", "solve"),
+        ("schedule", "solve", "--policy", "critical-path", "--no-refine"),
+    ):
+        _, run = (measuring.tpuml(*command[:2], program, *command[2:], "--json") for _ in range(2))
+        shown = {
+            key: value
+            for key, value in run.result.items()
+            if key in ("nodes", "configurable", "makespan", "lower_bound")
+        }
+        tables.row(" ".join(map(str, command)), run.seconds, shown, digits=1)
+
+
+if __name__ == "__main__":
+    tasks = {"families": families, "tuning": tuning, "transformer": transformer}
+    {**tasks, "weights": lambda: trained_on([CORPUS], "all")}[sys.argv[1]]()

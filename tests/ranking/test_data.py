@@ -1,0 +1,124 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from tpuml import InputError, ranking
+from tpuml.core.shards import Shards
+from tpuml.ranking import choices, configs, preparing, pruning, schema
+from tpuml.ranking.formats import indices
+
+
+def stored(shards, item):
+    return preparing.read_configs(shards, item, np.arange(item.sizes["configs"]))
+
+
+def test_packing_loses_nothing():
+    values = np.random.default_rng(0).integers(-1, 6, (400, 3, 18)).astype(np.float32)
+    values[300:] = values[:100]
+    packed = configs.pack(np.array_split(values, 3), 3)
+    assert np.array_equal(packed.unpack(), values)
+    assert packed.distinct().tolist() == list(range(300))
+    with pytest.raises(InputError, match="whole numbers"):
+        configs.pack([values + 0.5], 3)
+
+
+def test_both_kinds_of_file_round_trip(graph, tile, tmp_path):
+    for made in (graph, tile):
+        ranking.write(made, tmp_path / "g.npz")
+        again, plain = ranking.read(tmp_path / "g.npz"), np.load(tmp_path / "g.npz")
+        assert np.array_equal(again.configs.unpack(), made.configs.unpack())
+        assert np.array_equal(again.runtime, made.runtime)
+        assert again.is_tile == made.is_tile == ("config_feat" in plain)
+
+
+def test_pruning_keeps_only_edges_that_touch_a_configurable_node(graph):
+    edges = np.array([[1, 0], [2, 1], [2, 0], [5, 2]])
+    pruned = pruning.prune(replace(graph, edges=edges, configurable=np.array([1, 7])))
+    assert pruned.edges.tolist() == [[1, 0], [2, 1]]
+    assert pruned.configurable.tolist() == [1, 3]
+    assert pruned.features[0, schema.SCALED :].tolist() == [2, 1, 0, -1, -1, -1]
+
+
+def test_facts_tell_a_moved_layout_from_the_default(graph):
+    axes = pruning.prune(graph).tensors[[0, 0, 0]]
+    table = np.full((3, 18), -1)
+    table[1, :3], table[2, :3] = (2, 1, 0), (0, 2, 1)
+    given, moved, _, _, _, _, kept_run, _, minor_size = choices.facts(table, axes)[:, :9].T
+    shape = graph.features[1, schema.DIMENSIONS][:3]
+    assert (given.tolist(), moved.tolist()) == ([0, 1, 1], [0, 0, 1])
+    np.testing.assert_allclose(2 ** (6 * minor_size), shape[[2, 2, 0]], rtol=1e-5)
+    np.testing.assert_allclose(2 ** (8 * kept_run), [shape.prod(), shape.prod(), 1], rtol=1e-5)
+
+
+def test_statistics_are_those_of_all_training_nodes(tmp_path):
+    graphs = list(ranking.generate(size=20, count=3))
+    for made, split in zip(graphs, ("train", "train", "valid"), strict=True):
+        ranking.write(made, tmp_path / "in" / split / f"{made.name}.npz")
+    found = Shards(ranking.prepare([tmp_path / "in"], tmp_path / "shards")).statistics["nodes"]
+    values = np.concatenate([pruning.prune(made).features[:, : schema.SCALED] for made in graphs[:2]]).astype(float)
+    np.testing.assert_allclose([found["mean"], found["variance"]], [values.mean(0), values.var(0)], atol=1e-9)
+
+
+def test_held_out_configs_are_not_in_the_shards_and_labels_keep_their_order(graph, tmp_path, monkeypatch):
+    monkeypatch.setattr(preparing, "_BLOCK_BYTES", 200)
+    runtime = 2**45 - np.arange(len(graph.runtime))
+    ranking.write(replace(graph, runtime=runtime), tmp_path / "g.1.npz")
+    shards, source = (
+        Shards(ranking.prepare([tmp_path / "g.1.npz"], tmp_path / "s", hold_out=50)),
+        ranking.read(tmp_path / "g.1.npz"),
+    )
+    found = stored(shards, shards.train[0])
+    kept = {row.tobytes() for row in source.configs._replace(choice=found["choice"]).unpack()}
+    held = {row.tobytes() for row in ranking.read(shards.folder / "held_out/g.1.npz").configs.unpack()}
+    assert (len(held), len(kept), len(kept & held)) == (50, len(graph.configs.distinct()) - 50, 0)
+    assert found["first"].tolist() == list(reversed(range(len(kept))))
+    least = [runtime[(source.configs.choice == row).all(axis=1)].min() for row in found["choice"]]
+    assert found["minimum"].tolist() == np.argsort(np.argsort(least)).tolist() != found["first"].tolist()
+
+
+def test_graphs_without_an_order_are_left_out_and_counted(graph, tile, tmp_path):
+    ranking.write(replace(graph, runtime=np.ones_like(graph.runtime)), tmp_path / "in/flat.npz")
+    ranking.write(graph, tmp_path / "in/fine.npz")
+    with pytest.warns(UserWarning, match="flat"):
+        counts = Shards(ranking.prepare([tmp_path / "in"], tmp_path / "shards")).manifest["counts"]
+    assert (counts["train"], counts["left_out"]) == (1, 1)
+    for made, cause in ((tile, "both tile and layout"), (replace(graph, runtime=None), "no runtimes")):
+        ranking.write(made, tmp_path / "in/other.npz")
+        with pytest.raises(InputError, match=cause):
+            ranking.prepare([tmp_path / "in"], tmp_path / "shards")
+
+
+def test_validation_and_scores_follow_the_official_indices(graph, tmp_path, write):
+    for split in ("train", "valid"):
+        ranking.write(graph, tmp_path / "layout/nlp/random" / split / "a.b.npz")
+    write("nlp_random.json", json.dumps({"a.b": (rows := [5, 9, 9, 2])}))
+    shards = Shards(ranking.prepare([tmp_path / "layout"], tmp_path / "shards", indices=tmp_path))
+    assert stored(shards, shards.valid[0])["runtime"].tolist() == graph.runtime[rows].tolist()
+    valid, order = ranking.read(tmp_path / "layout/nlp/random/valid/a.b.npz"), np.argsort(-graph.runtime)
+    order[np.isin(order, rows)] = order[np.isin(order, rows)][::-1]
+    assert ranking.score(ranking.Ranking(valid, order), indices.read(tmp_path, valid)).kendall_tau == pytest.approx(1)
+    assert ranking.score(ranking.Ranking(valid, order)).kendall_tau < -0.9
+
+
+def test_the_tile_score_by_hand(tile):
+    timed = replace(
+        tile.with_rows(np.arange(7)),
+        runtime=np.array([9, 8, 7, 30, 12, 13, 10]),
+        normaliser=np.array([1, 1, 1, 5, 1, 1, 2]),
+    )
+    verdict = ranking.score(ranking.Ranking(timed, np.arange(7)))
+    assert (verdict.tile_score, verdict.slowdown, verdict.legal) == (
+        pytest.approx(2 - 6 / 5),
+        pytest.approx(9 / 5),
+        True,
+    )
+
+
+def test_real_graphs_prune_to_their_known_sizes(data):
+    known = {"derived/alexnet_train_batch_32.npz": (73, 29_905), "npz/layout/xla/default/train/unet3d.npz": (168, 681)}
+    for path, sizes in known.items():
+        graph = ranking.read(data / "ranking" / path)
+        assert (len(pruning.prune(graph).opcode), len(graph.configs.distinct())) == sizes
+    assert graph.collection == "layout:xla:default"
