@@ -12,6 +12,10 @@ from tpuml.cli.main import main
 from tpuml.core import storage
 
 os.environ["JAX_PLATFORMS"] = "cpu"
+# The tests' programs are tiny, and compile three times as fast like this. Later versions of JAX lack the second flag.
+os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0" + " --xla_cpu_use_fusion_emitters=false" * (
+    jax.__version_info__ < (0, 11)
+)
 os.environ["TPUML_CACHE"] = str(Path(__file__).parent.parent / ".pytest_cache" / "jax")
 jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_num_cpu_devices", 4)
@@ -46,7 +50,7 @@ def write(tmp_path):
 
 @pytest.fixture
 def bucket(tmp_path, monkeypatch):
-    """The folder that stands in for all of `gs://`. Every call of the path library is redirected, so no client is made."""
+    """The folder that stands in for all of `gs://`. All of the path library is redirected, so no client is made."""
     root = tmp_path / "cloud"
 
     def local(value):

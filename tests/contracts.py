@@ -8,7 +8,7 @@ from tpuml.core.trainer import Trainer
 
 
 def check_step(objective):
-    """The first step's loss and gradient do not depend on the devices. For TPU, it lowers with bfloat16 and no float64."""
+    """The first step's loss and gradient do not depend on the devices. It lowers for TPU, in bfloat16."""
     metrics = []
     for devices in (jax.devices()[:1], jax.devices()):
         trainer = Trainer(objective, devices)

@@ -1,4 +1,4 @@
-"""Six families of JAX programs, seven of each, that take a few milliseconds on one core. Run it to collect their labels."""
+"""Six families of JAX programs, 15 of each, that take about a millisecond. Run it to collect their labels."""
 
 import itertools
 import sys
@@ -226,6 +226,55 @@ FAMILIES: dict[str, list[Callable[[], Program]]] = {
     ],
 }
 
+
+def _drawn(family: str, random: np.random.Generator) -> Callable[[], Program]:
+    """A program of the family with random sizes and form."""
+
+    def size(low: int, high: int, step: int = 8) -> int:
+        return int(np.geomspace(low, high, 50)[random.integers(50)]) // step * step
+
+    def coin() -> bool:
+        return bool(random.integers(2))
+
+    form = str(random.choice(["bshd", "bhsd", "bhds", "sbhd"]))
+    if family == "mlp":
+        batch = (size(8, 256),) if coin() else (size(2, 8, 1), size(8, 48))
+        return partial(
+            mlp, batch, *(size(192, 1400, 32) for _ in range(random.integers(3, 6))), by_output=coin(), normed=coin()
+        )
+    if family == "convolution":
+        form = str(random.choice(["NHWC", "NCHW", "NWC", "NCW"]))
+        side, channels = (
+            size(16, 40) if "H" in form else size(128, 600),
+            [size(16, 128) for _ in range(random.integers(2, 5))],
+        )
+        return partial(
+            convolutions, form, size(2, 8, 1), side, *channels, kernel=1 + 2 * coin(), stride=1 + (coin() and coin())
+        )
+    if family == "attention":
+        if coin() and coin():
+            return partial(
+                transformer, size(1, 6, 1), size(24, 128), size(2, 8, 1), size(32, 96), coin() * size(256, 1024)
+            )
+        return partial(attention, form, size(2, 8, 1), size(16, 192), size(64, 384), size(4, 12, 1), size(32, 128))
+    if family == "decoding":
+        steps = 1 + 3 * (coin() and coin())
+        return partial(
+            decoding, form, size(2, 12, 1), size(128, 1024), size(4, 10, 1), size(32, 96), steps=steps, write=coin()
+        )
+    if family == "gather":
+        shapes = [[size(200, 1200)] if coin() else [size(8, 40, 1), size(16, 64)] for _ in range(random.integers(3, 6))]
+        axes = [int(random.integers(len(shape) + 1)) for shape in shapes]
+        tables = [
+            ((*shape[:axis], size(1000, 5000), *shape[axis:]), axis) for shape, axis in zip(shapes, axes, strict=True)
+        ]
+        return partial(gathers, size(128, 768), *tables, hidden=coin() * size(16, 96))
+    return partial(gradient, _drawn(str(random.choice(["mlp", "mlp", "attention"])), random), descend=coin())
+
+
+for _seed, (_family, _programs) in enumerate(FAMILIES.items()):
+    _programs += [_drawn(_family, np.random.default_rng([_seed, index])) for index in range(8)]
+
 if __name__ == "__main__":
     for family in sys.argv[2:] or FAMILIES:
         for index, program in enumerate(FAMILIES[family]):
@@ -234,6 +283,6 @@ if __name__ == "__main__":
                 found = ranking.collect(function, *arguments, configs=CONFIGS, out=path, seed=index)
                 times = found.graph.runtime / 1e6
                 print(
-                    f"{path}: {times[0]:.1f} ms, from {times.min():.1f} to {times.max():.1f}; noise {np.median(found.noise):.1%}",
+                    f"{path}: {times.min():.1f} to {times.max():.1f} ms; noise {np.median(found.noise):.1%}",
                     flush=True,
                 )

@@ -24,7 +24,7 @@ from tpuml.ranking.programs.tracing import Traced
 from tpuml.ranking.scoring import tau
 
 CORPUS, WORK = OUT / "corpus", OUT / "programs"
-SETTINGS = override(ranking.PRESETS["default"], {"steps": 3000, "configs": corpus.CONFIGS})
+SETTINGS = override(ranking.PRESETS["default"], {"steps": 3000, "learning_rate": 3e-3, "weight_decay": 0.3, "configs": corpus.CONFIGS})
 
 
 def trained_on(folders: list[Path], name: str) -> Any:
@@ -48,7 +48,7 @@ def families() -> None:
                 accessed = tau(archive.read(collecting.BYTES), graph.runtime)
             found.append([ranking.score(ranking.predict(graph, model)).kendall_tau, accessed])
         train = [ranking.read(path) for folder in others for path in sorted(folder.glob("*.npz"))]
-        function, arguments = corpus.FAMILIES[family][-2]()
+        function, arguments = corpus.FAMILIES[family][5]()
         [many] = ranking.convert(function, *arguments, configs=1000)
         many, began = many.with_rows(np.arange(1000) % len(many.configs.choice)), time.perf_counter()
         ranking.predict(many, model)
@@ -61,7 +61,7 @@ def families() -> None:
 
 
 def eight_inputs() -> corpus.Program:
-    """Four tables are read by columns, and gain; four are read by rows, and lose. No corpus program has these shapes."""
+    """Four tables are read by columns, and gain; four are read by rows, and lose. It is not in the corpus."""
     axes, index = (1, 0, 0, 1, 1, 0, 1, 0), corpus.indices(2048, 160)
 
     def function(*tables: jax.Array) -> list[jax.Array]:

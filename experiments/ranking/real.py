@@ -1,5 +1,6 @@
 """The real labelled graphs: `alexnet` on held-out configs, the `ideas` beyond the winners', and `transfer`."""
 
+import shutil
 import sys
 from pathlib import Path
 from typing import Any
@@ -70,7 +71,8 @@ def alexnet() -> None:
     rows = []
     for seed in range(3):
         shards, held, (ridge, trees) = split("alexnet", 1000, seed)
-        watch, run = Stopwatch(), WORK / f"run-{seed}"
+        shutil.rmtree(run := WORK / "run", ignore_errors=True)
+        watch = Stopwatch()
         model, seconds = ranking.train(shards, run), watch.cpu_seconds
         rows.append([ridge, trees, found := tau(model, held), found - ridge, seconds])
         tables.row(seed, *rows[-1][:-1], round(seconds), digits=4)
@@ -80,7 +82,7 @@ def alexnet() -> None:
 
 def ideas() -> None:
     """Each on unet3d's held-out configs, and from there to two other graphs: means of three splits and seeds."""
-    winners = {"kind": "winners", "blocks": 2, "cross_config": True, "width": 64}
+    winners = {"kind": "winners", "cross_config": True}
     plain, small = {"logarithms": False, "both_directions": False}, {"steps": 400, "configs": 64, "chunk": 64}
     as_published = {**small, "learning_rate": 2e-3}
     variants: dict[str, dict[str, Any]] = {
@@ -92,7 +94,7 @@ def ideas() -> None:
         "with one direction": {**small, "network": {"both_directions": False}},
         "with the minimum over duplicates": {**small, "label": "minimum"},
         "with weight averaging": small,
-        "with a block that sees the config": {**small, "network": {"blocks": 1}},
+        "without graph blocks": {**small, "network": {"blocks": 0}},
     }
     splits, others = [split("unet3d", 136, seed) for seed in range(3)], ("alexnet", "unet_3d, random")
     tests = [ranking.read(path(name)) for name in others]

@@ -1,4 +1,4 @@
-"""The winners' networks in plain PyTorch, as a reference for exactness and speed. Tensors are (configs, nodes, channels).
+"""The winners' networks in plain PyTorch, to check exactness and speed. Tensors are (configs, nodes, channels).
 
 Parameters have the names of tpuml's, so that one set of weights loads into both.
 """

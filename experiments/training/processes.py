@@ -1,4 +1,4 @@
-"""Real training processes that are killed, or spread over loopback hosts. Run it for the `kills` or the `hosts` table."""
+"""Real training processes that are killed, or spread over loopback hosts. Run it for `kills` or `hosts`."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""Every training and inference step at its paper's size, lowered for 8 and 256 TPU devices. Nothing is compiled for one."""
+"""Every training and inference step at its paper's size, lowered for 8 and 256 TPU devices."""
 
 import time
 from collections.abc import Callable, Iterator

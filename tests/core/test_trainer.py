@@ -86,7 +86,7 @@ def test_a_full_disk_stops_the_run_and_leaves_its_last_checkpoint(tmp_path, whol
     trainer.objective.signal_at = (0, 0)
     resource.setrlimit(resource.RLIMIT_FSIZE, (limit, before[1]))
     try:
-        with pytest.raises(OSError, match="could not be written.*free some space"):
+        with pytest.raises(OSError, match=r"could not be written.*free some space"):
             trainer.fit(tmp_path)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
@@ -113,7 +113,9 @@ def test_a_profile_is_written(tmp_path):
 
 def test_float32_can_be_kept_on_a_tpu():
     trainer = Trainer(Toy(precision="float32"))
-    assert not lowering.lower(trainer.stepper.update, 8, *lowering.abstract_step(*lowering.first_batch(trainer), 8, 8)).bfloat16
+    assert not lowering.lower(
+        trainer.stepper.update, 8, *lowering.abstract_step(*lowering.first_batch(trainer), 8, 8)
+    ).bfloat16
 
 
 def test_the_ladder_pads_least_of_all_choices_of_rungs():

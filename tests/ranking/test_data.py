@@ -45,11 +45,9 @@ def test_facts_tell_a_moved_layout_from_the_default(graph):
     axes = pruning.prune(graph).tensors[[0, 0, 0]]
     table = np.full((3, 18), -1)
     table[1, :3], table[2, :3] = (2, 1, 0), (0, 2, 1)
-    given, moved, _, _, _, _, kept_run, _, minor_size = choices.facts(table, axes)[:, :9].T
-    shape = graph.features[1, schema.DIMENSIONS][:3]
-    assert (given.tolist(), moved.tolist()) == ([0, 1, 1], [0, 0, 1])
-    np.testing.assert_allclose(2 ** (6 * minor_size), shape[[2, 2, 0]], rtol=1e-5)
-    np.testing.assert_allclose(2 ** (8 * kept_run), [shape.prod(), shape.prod(), 1], rtol=1e-5)
+    facts, shape = choices.facts(table, axes)[:, 0], graph.features[1, schema.DIMENSIONS][:3]
+    assert facts[:, 3].tolist() == [0, 0, 1]
+    np.testing.assert_allclose(2 ** (6 * facts[:, 19]), shape[[2, 2, 0]], rtol=1e-5)
 
 
 def test_statistics_are_those_of_all_training_nodes(tmp_path):

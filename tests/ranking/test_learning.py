@@ -52,7 +52,9 @@ def test_gelu_is_the_exact_one_and_dropout_is_fair():
         jax.vmap(jax.value_and_grad(f))(x) for f in (layers.gelu, lambda x: jax.nn.gelu(x, approximate=False))
     )
     np.testing.assert_allclose(ours, exact, atol=1e-6)
-    first, second = (np.asarray(layers.dropout(jax.numpy.ones((64, 64, 64)), 0.2, jax.random.key(seed))) for seed in range(2))
+    first, second = (
+        np.asarray(layers.dropout(jax.numpy.ones((64, 64, 64)), 0.2, jax.random.key(seed))) for seed in range(2)
+    )
     assert set(first.ravel()) == {0, 1.25}
     assert first.mean() == pytest.approx(1, abs=0.01)
     for other in (second, *(np.roll(first, 1, axis) for axis in range(3))):

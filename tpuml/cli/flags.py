@@ -2,7 +2,7 @@
 
 import argparse
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, make_dataclass
+from dataclasses import asdict, dataclass, field, make_dataclass
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -49,7 +49,7 @@ class Configured:
     """The settings to start from: `default` suits a CPU, and `paper` is the published configuration."""
     config: Path | None = None
     """A TOML file of settings, which override the preset's. Flags override both."""
-    hosts: Inline[settings.Hosts] = settings.Hosts()
+    hosts: Inline[settings.Hosts] = field(default_factory=settings.Hosts)
     json: Json = False
 
 
@@ -117,7 +117,7 @@ def train_command(package: Any, suited: Callable[[Path], Mapping[str, Any]] | No
         fit(chosen.shards, chosen.out, training, init_from=chosen.init_from, progress=output.show_progress())
         output.report(chosen.shards, {"run": str(chosen.out)}, watch, chosen.json)
 
-    return WithSettings(train, _Train, package.PRESETS, suited and (lambda chosen: suited(chosen.shards)))
+    return WithSettings(train, _Train, package.PRESETS, (lambda chosen: suited(chosen.shards)) if suited else None)
 
 
 def parse(command: Callable[..., T], name: str, arguments: Sequence[str], **options: Any) -> T:

@@ -90,6 +90,6 @@ def tune(
     lines = [
         f"{site} {tuned.config.shapes[site]}: {slot} {axes}" for site in layouts for slot, axes in layouts[site].items()
     ]
-    figures = {"speedup": tuned.speedup, "measurements": tuned.measurements, "policy": policy}
+    figures: dict[str, object] = {"speedup": tuned.speedup, "measurements": tuned.measurements, "policy": policy}
     figures["layouts"] = layouts if json else lines or ["nothing was really faster, so the default is kept"]
     output.report(program, figures, watch, json)

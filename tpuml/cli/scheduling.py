@@ -23,7 +23,7 @@ class Resources:
     """Identical processors, of which every task takes one."""
     capacity: Annotated[Repeated[list[str]], tyro.conf.arg(metavar="NAME=N")] = field(default_factory=list)
     """A resource's capacity. In a task table, this also makes the column NAME a resource."""
-    roofline: Roofline = Roofline()
+    roofline: Roofline = field(default_factory=Roofline)
 
     def options(self) -> dict[str, Any]:
         pairs = [entry.rpartition("=") for entry in self.capacity]

@@ -77,9 +77,9 @@ class Trainer:
                 leaves = jax.tree.leaves(run.state if run else fresh)
                 return {"step": np.array(run.step if run else 0), **{str(i): x for i, x in enumerate(leaves)}}
 
-            found, structure = hosts.from_first(resume), jax.tree.structure(fresh)
-            first = int(found["step"])
-            state = structure.unflatten(np.array(found[str(index)]) for index in range(structure.num_leaves))
+            found = hosts.from_first(resume)
+            first = int(found.pop("step"))
+            state = jax.tree.unflatten(jax.tree.structure(fresh), [np.array(found[str(i)]) for i in range(len(found))])
             if first < self.settings.steps and not self.objective.done(state["own"]):
                 self._loop(state, first, run, progress and hosts.is_first())
             model = self._export(state)
@@ -150,7 +150,7 @@ def _copy(tree: Tree) -> Tree:
 
 
 def _log(unlogged: _Unlogged, run: Run | None) -> int:
-    """Fetch and write the waiting metrics, and return any signal. A non-finite step stops the run before it is saved."""
+    """Fetch and write the waiting metrics, and return any signal. A non-finite step stops the run, unsaved."""
     stop = 0
     while unlogged:
         step, metrics, pictures = unlogged.pop(0)

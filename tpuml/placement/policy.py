@@ -110,7 +110,7 @@ def rollouts(network: Network, policy: Learned | None, posed: Posed, seed: int, 
     reuse_freed_memory()
     each = 1 if len(samples) == 1 else int(np.clip(_BATCH_CELLS // posed.episode.blocked.size, 1, BATCH))
     parallel = DataParallel(jax.local_devices()[: -(-len(samples) // each)])
-    policy, episode, batch = *parallel.replicate((policy, posed.episode)), each * parallel.mesh.size
+    (policy, episode), batch = parallel.replicate((policy, posed.episode)), each * parallel.mesh.size
     for first in samples[::batch]:
         numbers = parallel.split(np.arange(first, first + batch, dtype=np.int32))
         yield from np.asarray(roll_out(network, policy, episode, np.uint32(seed), numbers))[: samples.stop - first]

@@ -98,7 +98,7 @@ def _unpack(archive: Path, folder: Path) -> None:
                 name = Path(member.name.replace("\\", "/")).name
                 if member.isreg() and not member.issparse() and name.endswith(".npz") and not name.startswith("."):
                     with (draft / name).open("wb") as file:
-                        shutil.copyfileobj(tar.extractfile(member), file)  # type: ignore[misc]
+                        shutil.copyfileobj(tar.extractfile(member), file)  # type: ignore[arg-type]
         if not any(draft.iterdir()):
             raise tarfile.ReadError
         draft.rename(folder)

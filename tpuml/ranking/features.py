@@ -12,6 +12,7 @@ from tpuml.ranking.pruning import Pruned, Statistics
 from tpuml.ranking.settings import Network
 
 TILE_NODE_SHAPES = 3
+MINOR_BASE = schema.AXES + 1
 
 
 class Nodes(NamedTuple):
@@ -23,6 +24,18 @@ class Nodes(NamedTuple):
     first_row: AnyArray
 
 
+class Effects(NamedTuple):
+    """For the summed network: by row, and then by tensor (the output and two operands)."""
+
+    facts: AnyArray
+    share: AnyArray
+    """The tensor's size, over the mean of the nodes' largest. 0 where the node has no choice for it."""
+    minor: AnyArray
+    """Its two minor axes, as two digits to `MINOR_BASE`."""
+    source: AnyArray
+    """For the operands alone: the configurable node that makes it, or -1."""
+
+
 class Inputs(NamedTuple):
     """A row is one choice of one node. A node that is not configurable has one row."""
 
@@ -30,9 +43,7 @@ class Inputs(NamedTuple):
     """Consumers send to their operands. An edge holds its weight in the receiver's mean, and in the sender's."""
     node: AnyArray
     values: AnyArray
-    facts: AnyArray
-    share: AnyArray
-    """The size of the row's largest tensor, over the sum of those of all nodes."""
+    effects: Effects | None
 
 
 def bucket(nodes: int, edges: int, rows: int, per_doubling: int = 4) -> tuple[int, int, int]:
@@ -70,15 +81,12 @@ def inputs(
     offered[pruned.configurable] = np.diff(pruned.first)[: len(pruned.configurable)]
     first_row, node = np.cumsum(offered) - offered, np.repeat(np.arange(len(count)), offered)
     values = np.full((shape[2], schema.CONFIG_VALUES * is_layout), schema.NOT_CONFIGURABLE, np.int8)
-    facts = np.zeros((shape[2], choices.FACTS * (network.kind == "summed")), np.float32)
-    share = np.zeros(shape[2], np.float32)
+    effects = None
     if is_layout:
         owner = np.repeat(np.arange(len(pruned.configurable)), np.diff(pruned.first))
         rows = first_row[pruned.configurable][owner] + np.arange(len(owner)) - pruned.first[owner]
-        largest = choices.volumes(pruned.tensors).max(axis=1)
-        values[rows], share[rows] = pruned.table, (largest / largest.sum())[owner]
-        if facts.size:
-            facts[rows] = choices.facts(pruned.table, pruned.tensors[owner])
+        values[rows] = pruned.table
+        effects = _effects(pruned, owner, rows, shape[2]) if network.kind == "summed" else None
     nodes = Nodes(
         scaled=pruning.standardised(pruned.features[:, : schema.SCALED], statistics, "nodes", network.logarithms),
         layout=pruned.features[:, schema.SCALED :].clip(-1, schema.AXES - 1).astype(np.int8),
@@ -88,7 +96,25 @@ def inputs(
     )
     means = np.stack([1 / np.bincount(ends)[ends] for ends in pruned.edges.T[::-1]], axis=1).astype(np.float32)
     graph = graphs.pad(graphs.single(nodes, *pruned.edges.T)._replace(edges=means), *shape[:2])
-    return Inputs(graph, graphs.pad_rows(node.astype(np.int32), shape[2]), values, facts, share)
+    return Inputs(graph, graphs.pad_rows(node.astype(np.int32), shape[2]), values, effects)
+
+
+def _effects(pruned: Pruned, owner: np.ndarray, rows: np.ndarray, padded: int) -> Effects:
+    axes, offered = pruned.tensors[owner], np.zeros(pruned.tensors.shape[:2], bool)
+    np.logical_or.at(offered, owner, pruned.table[:, :: schema.AXES] >= 0)
+    size, sources = choices.volumes(pruned.tensors) * offered, np.append(pruned.configurable, -1)[pruned.sources]
+    minor = (choices.layouts(pruned.table, axes)[..., :2] + 1) @ [MINOR_BASE, 1]
+    share = size / max(size.max(axis=1).mean(), 1)
+    found = (
+        choices.facts(pruned.table, axes),
+        share[owner].astype(np.float32),
+        minor.astype(np.int32),
+        sources[owner].astype(np.int32),
+    )
+    result = Effects(*(np.zeros((padded, *own.shape[1:]), own.dtype) for own in found))
+    for whole, own in zip(result, found, strict=True):
+        whole[rows] = own
+    return result
 
 
 def configs(pruned: Pruned, statistics: Statistics, network: Network, choice: np.ndarray, nodes: int) -> np.ndarray:

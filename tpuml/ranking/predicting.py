@@ -95,11 +95,11 @@ def config_scores(trained_model: Model, pruned: Pruned, choice: np.ndarray, seed
         for rows in np.array_split(random.permutation(len(choice)), -(-len(choice) // size))
     ]
     devices, scores = parallel.mesh.size, np.zeros(len(choice))
-    for first in range(0, len(chunks), devices):
-        rows = np.full((devices, size), -1)
-        for device, chunk in enumerate(chunks[first : first + devices]):
-            rows[device, : len(chunk)] = chunk
-        rows = rows.ravel()
+    for start in range(0, len(chunks), devices):
+        dealt = np.full((devices, size), -1)
+        for device, chunk in enumerate(chunks[start : start + devices]):
+            dealt[device, : len(chunk)] = chunk
+        rows = dealt.ravel()
         configs = features.configs(pruned, trained_model.statistics, network, choice[rows], shape[0])
         found = _compiled(module, parallel.mesh, chosen.precision, *shared, *parallel.split((configs, rows >= 0)))
         np.add.at(scores, rows[rows >= 0], np.asarray(found)[rows >= 0] / shuffles)

@@ -100,7 +100,7 @@ def merged(first: Statistics, second: Statistics) -> Statistics:
 
 
 def read_configs(data: shards.Shards, item: shards.Item, rows: np.ndarray) -> shards.Record:
-    """These configs' `choice` and `runtime`, and their ranks by `first` and `minimum` runtime. Only their blocks are read."""
+    """These configs' `choice` and `runtime`, and their ranks by `first` and `minimum` runtime."""
     block, place = np.divmod(rows, item.sizes["block"])
     needed, position = np.unique(block, return_inverse=True)
     records = [data.read_small(item, 1 + index) for index in needed.tolist()]

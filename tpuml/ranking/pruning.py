@@ -11,7 +11,7 @@ Statistics = dict[str, Any]
 
 
 class Pruned(NamedTuple):
-    """The configurable nodes, their neighbours, and the edges that touch a configurable node; or all of a tile graph."""
+    """The configurable nodes, their neighbours, and the edges that touch the former; or all of a tile graph."""
 
     features: np.ndarray
     opcode: np.ndarray
@@ -21,6 +21,8 @@ class Pruned(NamedTuple):
     first: np.ndarray
     tensors: np.ndarray
     """What each configurable node's three layouts apply to, from `choices.tensors`."""
+    sources: np.ndarray
+    """For the two operands of each configurable node: which configurable node makes it, or -1."""
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -40,7 +42,12 @@ def prune(graph: Graph) -> Pruned:
     opcode = np.where(graph.opcode < schema.OPCODES, graph.opcode, 0)
     table, first, _ = graph.configs
     tensors = choices.tensors(graph, features)
-    return Pruned(features[kept], opcode[kept], position[edges], position[graph.configurable], table, first, tensors)
+    numbers = np.full(len(kept) + 1, -1)
+    numbers[graph.configurable] = np.arange(len(graph.configurable))
+    sources = numbers[choices.operands(graph)[graph.configurable]]
+    return Pruned(
+        features[kept], opcode[kept], position[edges], position[graph.configurable], table, first, tensors, sources
+    )
 
 
 def signed_log(values: np.ndarray) -> np.ndarray:

@@ -17,14 +17,15 @@ DIMENSIONS = slice(21, 27)
 FLOAT32 = 13
 """The one-hot column of that element type."""
 
-CONTRACTED_FEATURES = (94, 99)
-"""The feature axis of a convolution's input, and of its kernel."""
+CONVOLUTION_FEATURES = (94, 100)
+"""The feature axis of a convolution's input, and its kernel's output feature axis."""
 
 OPERANDS, DOT_AXES, GATHER_AXES, RUNS = "node_operands", "node_dot_axes", "node_gather_axes", "node_runs"
 DETAILS = {OPERANDS: (AXES,), DOT_AXES: (4, AXES), GATHER_AXES: (4, AXES), RUNS: ()}
 """The arrays that a converted program has beyond the dataset's, and their shapes for one node."""
 
-OPERATIONS = """unknown abs add add-dependency after-all all-reduce all-to-all atan2 batch-norm-grad batch-norm-inference
+OPERATIONS = """
+unknown abs add add-dependency after-all all-reduce all-to-all atan2 batch-norm-grad batch-norm-inference
 batch-norm-training bitcast bitcast-convert broadcast call ceil cholesky clamp collective-permute count-leading-zeros
 compare complex concatenate conditional constant convert convolution copy copy-done copy-start cosine custom-call divide
 domain dot dynamic-slice dynamic-update-slice exponential exponential-minus-one fft floor fusion gather

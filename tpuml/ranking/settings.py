@@ -23,10 +23,10 @@ class Network:
 
     kind: Literal["summed", "winners"] = "summed"
     """`summed` adds up what each node's choice costs. `winners` is the published one, and the only one for tiles."""
-    width: Annotated[int, msgspec.Meta(ge=16, multiple_of=16)] = 96
+    width: Annotated[int, msgspec.Meta(ge=16, multiple_of=16)] = 64
     """Channels per node."""
-    blocks: Natural = 0
-    """Graph blocks that see the config. `summed` also has two that do not."""
+    blocks: Natural = 2
+    """Graph blocks. Those of `summed` see the graph, and not the config."""
     cross_config: bool = False
     """`winners` only: attention across the configs of a chunk."""
     dropout: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0.0
@@ -52,8 +52,8 @@ class Settings(Training):
     """Predictions averaged, each with the configs dealt into other chunks."""
 
 
-_WINNERS = Network(kind="winners", width=256, blocks=2, cross_config=True, dropout=0.2)
-_DEFAULT = Settings(steps=2500, learning_rate=3e-3, warmup=0.05, weight_decay=0.01)
+_WINNERS = Network(kind="winners", width=256, cross_config=True, dropout=0.2)
+_DEFAULT = Settings(steps=3000, learning_rate=5e-3, warmup=0.05, weight_decay=0.01)
 _PAPER = Settings(
     steps=100_000,
     learning_rate=1e-3,

@@ -17,7 +17,7 @@ def shipped() -> Model:
 
 
 def device_mismatch(model: Model, device: str | None) -> str | None:
-    """A warning, unless the model has seen runtimes from this kind of device. Files that name none are the dataset's."""
+    """A warning, unless the model has seen runtimes from this kind of device. None stands for the dataset's."""
     known, device = model.statistics["devices"], device or DATASET_DEVICE
     if device in known:
         return None

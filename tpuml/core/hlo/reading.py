@@ -69,16 +69,18 @@ def _has_code(module: Message) -> bool:
     return any(instruction.opcode for computation in module.computations for instruction in computation.instructions)
 
 
+def _succeeded(run: Message) -> bool:
+    return run.profile.compute_time_ns > 0 and not run.error
+
+
 def _from_bytes(data: bytes) -> list[Program]:
     if (module := _parsed("Module", data)) and _has_code(module):
         return [Program(module)]
     several = _parsed("TuningData", data)
-    for tuned in ([_parsed("Tuned", data)], several.modules if several else []):
+    candidates: list[Sequence[Message]] = [[_parsed("Tuned", data)], several.modules if several else []]
+    for tuned in candidates:
         if tuned and all(own and _has_code(own.module) for own in tuned):
-            measured = [[run for run in own.runs if run.profile.compute_time_ns > 0 and not run.error] for own in tuned]  # type: ignore[union-attr]
-            return [
-                Program(own.module, runs, own.config_index_to_node) for own, runs in zip(tuned, measured, strict=True)
-            ]  # type: ignore[union-attr]
+            return [Program(own.module, list(filter(_succeeded, own.runs)), own.config_index_to_node) for own in tuned]
     if (wrapped := _parsed("Wrapped", data)) and _has_code(wrapped.module):
         return [Program(wrapped.module)]
     raise InputError(f"is {_other_kind(data)}, not an HLO module or a tuning file; {_ADVICE}")

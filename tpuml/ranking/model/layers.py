@@ -82,7 +82,7 @@ def with_messages(
     own: Float[Array, "channels nodes *configs"],
     *sent: Float[Array, "channels nodes *configs"],
 ) -> Float[Array, "channels nodes *configs"]:
-    """Each node's own values, plus the mean of what its consumers send, and of what its operands do if that is given."""
+    """Each node's own values, plus the mean of what its consumers send, and then of what its operands send."""
     ends = graph.senders, graph.receivers
     for direction, values in enumerate(sent):
         weight = graph.edges[:, direction].reshape(1, -1, *[1] * (own.ndim - 2))

@@ -1,4 +1,8 @@
-"""The default layout network. Runtimes are nearly sums over the nodes, so almost all work is done once per choice."""
+"""The default layout network. A runtime is nearly a sum over tensors, so nearly all work is done once per choice.
+
+Each choice gives each of its tensors a few costs, in proportion to the tensor's size. An operand has further costs that
+depend on the layout that its maker chose. A config only adds up the costs of its choices.
+"""
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -7,12 +11,13 @@ from jaxtyping import Array, Bool, Float, Integer
 
 from tpuml.core import platforms
 from tpuml.ranking import schema
-from tpuml.ranking.features import Inputs
-from tpuml.ranking.model.layers import Linear, gelu, looked_up, sage, with_messages
+from tpuml.ranking.features import MINOR_BASE, Inputs
+from tpuml.ranking.model.layers import Linear, gelu, sage, with_messages
 from tpuml.ranking.settings import Network
 
-_CONTEXT_BLOCKS = 2
-_COSTS = 32
+_COSTS = 8
+_CONTEXT_GAIN, _COST_GAIN = 0.1, 0.05
+"""Both start small, so that training first learns what holds for a tensor in any graph."""
 
 
 def _dense(x: Array, outputs: int) -> Array:
@@ -23,7 +28,7 @@ class Block(nn.Module):
     both_directions: bool
 
     @nn.compact
-    def __call__(self, graph: jraph.GraphsTuple, x: Float[Array, "channels nodes *configs"]) -> Array:
+    def __call__(self, graph: jraph.GraphsTuple, x: Float[Array, "channels nodes"]) -> Float[Array, "channels nodes"]:
         return x + gelu(with_messages(graph, *(layer(x) for layer in sage(len(x), len(x), self.both_directions))))
 
 
@@ -34,29 +39,38 @@ class SummedRanker(nn.Module):
     def __call__(
         self, inputs: Inputs, choice: Integer[Array, "configs nodes"], real: Bool[Array, " configs"], key: Array | None
     ) -> Float[Array, " configs"]:
-        network, graph, width = self.network, inputs.graph, self.network.width
-        nodes = graph.nodes
-        context = _dense(nodes.scaled.T, width) + nn.Embed(schema.OPCODES, width)(nodes.opcode).T
-        for _ in range(_CONTEXT_BLOCKS):
-            context = Block(network.both_directions)(graph, context)
-
-        kinds = schema.AXES - schema.NOT_CONFIGURABLE
-        values = nn.one_hot(inputs.values - schema.NOT_CONFIGURABLE, kinds).reshape(len(inputs.values), -1)
-        rows = gelu(_dense(context, width)[:, inputs.node] + _dense(values.T, width) + _dense(inputs.facts.T, width))
-        rows += gelu(_dense(rows, width))
-        # Some costs count each node alike, and others in proportion to its size.
-        scale = (inputs.share > 0) * (30 * inputs.share + 1e-30) ** jnp.linspace(0, 1, _COSTS)[:, None]
-        costs = _dense(rows, _COSTS)
-
-        if network.blocks:
-            x = looked_up(costs, nodes.first_row, choice)
-            for _ in range(network.blocks):
-                x = Block(network.both_directions)(graph, x)
-            totals = jnp.sum(x * scale[:, nodes.first_row, None] * (nodes.weight > 0)[:, None], axis=1)
-        else:
-            taken = (choice[:, inputs.node] == jnp.arange(len(inputs.node)) - nodes.first_row[inputs.node]).T
-            with platforms.computing_in("float32"):
-                totals = (costs * scale) @ taken.astype(jnp.float32)
+        assert inputs.effects is not None
+        costs, first_row = self._costs(inputs), inputs.graph.nodes.first_row
+        chosen, minor, source = first_row[:, None] + choice.T, inputs.effects.minor, inputs.effects.source.T
+        taken = chosen[inputs.node] == jnp.arange(len(inputs.node))[:, None]
+        made, wanted = minor[:, 0][chosen][source], minor.T[1:, :, None]
+        linked = taken & (source >= 0)[..., None] & (inputs.values[:, 0] >= 0)[chosen][source]
+        relations = jnp.stack(
+            [linked, linked & (made == wanted), linked & (made // MINOR_BASE == wanted // MINOR_BASE)]
+        )
         with platforms.computing_in("float32"):
-            totals = jnp.arcsinh(totals)  # slow configs differ by factors, and fast ones by tenths of a percent
-            return 2 * (_dense(totals, 1) + _dense(gelu(_dense(totals, 2 * _COSTS)), 1))[0]
+            totals = costs[0].sum(axis=1) @ taken.astype(jnp.float32)
+            totals += costs[1:, :, 1:].swapaxes(0, 1).reshape(_COSTS, -1) @ relations.reshape(-1, len(choice)).astype(
+                jnp.float32
+            )
+            totals = jnp.arcsinh(
+                _COST_GAIN * totals
+            )  # slow configs differ by factors, and fast ones by a tenth of a percent
+            return 2 * (_dense(totals, 1) + _dense(gelu(_dense(totals, self.network.width)), 1))[0]
+
+    def _costs(self, inputs: Inputs) -> Array:
+        """(4, costs, tensors, rows): always; and if the maker set a layout, the same two minor axes, the same one."""
+        assert inputs.effects is not None
+        width, nodes, (facts, share, _, _) = self.network.width, inputs.graph.nodes, inputs.effects
+        context = _dense(nodes.scaled.T, width) + nn.Embed(schema.OPCODES, width)(nodes.opcode).T
+        for _ in range(self.network.blocks):
+            context = Block(self.network.both_directions)(inputs.graph, context)
+        values = nn.one_hot(inputs.values - schema.NOT_CONFIGURABLE, schema.AXES - schema.NOT_CONFIGURABLE)
+        rows = _dense(context, width)[:, inputs.node] + sum(
+            _dense(x.reshape(len(x), -1).T, width) for x in (values, facts)
+        )
+        rows = gelu(rows)
+        rows += gelu(_dense(rows, width))
+        tensors = gelu(_dense(facts.T, width // 2) + _CONTEXT_GAIN * _dense(rows, width // 2)[:, None])
+        tensors += gelu(_dense(tensors, width // 2))
+        return _dense(tensors, 4 * _COSTS).reshape(4, _COSTS, *share.T.shape) * share.T

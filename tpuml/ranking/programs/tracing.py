@@ -47,7 +47,9 @@ class Traced:
             raise InputError("an argument is spread over several devices; tune the function that one device runs")
         if any(not 0 <= position < len(arguments) for position in changing):
             raise InputError(f"--changing counts the {len(arguments)} arguments from 0; give positions below that")
-        self.jaxpr, shapes = jax.make_jaxpr(function, return_shape=True)(*self.structure.unflatten(self.leaves))
+        self.jaxpr, shapes = jax.make_jaxpr(function, return_shape=True)(
+            *jax.tree.unflatten(self.structure, self.leaves)
+        )
         self.results, self.device = jax.tree.structure(shapes), jax.devices()[0].device_kind
         owners = [position for position, own in enumerate(arguments) for _ in jax.tree.leaves(own)]
         self.module, self._sites = reading.from_function(self._constrained({}), *self.leaves), {}
@@ -104,7 +106,7 @@ class Traced:
         """With no layouts, this is the function as `jax.jit` compiles it."""
 
         def unchanged(*leaves: jax.Array) -> list[jax.Array]:
-            return jax.tree.leaves(self.function(*self.structure.unflatten(leaves)))
+            return jax.tree.leaves(self.function(*jax.tree.unflatten(self.structure, leaves)))
 
         formats = [
             Format(_layout(layouts[f"input {index}"]["output"]), leaf.sharding) if f"input {index}" in layouts else None
@@ -120,7 +122,7 @@ class Traced:
 
 
 class Executable:
-    """Called like the function. An input is laid out anew once for each array, and the copy is kept while that lives."""
+    """Called like the function. An input is laid out once for each array, and the copy kept while that lives."""
 
     def __init__(self, compiled: Any, formats: list[Format | None], structure: Any, results: Any) -> None:
         self.compiled, self.formats, self._structure, self._results = compiled, formats, structure, results

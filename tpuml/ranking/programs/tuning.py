@@ -81,7 +81,7 @@ class _Search:
         return choice.reshape(len(ratio), -1), ratio
 
     def _new(self, configs: Iterable[np.ndarray], count: int) -> list[np.ndarray]:
-        found = []
+        found: list[np.ndarray] = []
         for choice in configs:
             if len(found) < count and choice.tobytes() not in self.ratios:
                 self.ratios[choice.tobytes()] = np.inf
