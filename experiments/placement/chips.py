@@ -1,6 +1,7 @@
 """Whole chips: the ten `circuits`, the `starts`, other `formats`, `coloquinte`, many `macros` or many `cells`."""
 
 import sys
+import timeit
 from dataclasses import replace
 from pathlib import Path
 
@@ -86,7 +87,7 @@ def starts() -> None:
 
 
 def formats() -> None:
-    lefs = ("--lef", *sorted(data("placement/lefdef/nangate45").glob("*.lef")))
+    lefs = ("--lef", *sorted(data("placement/lefdef/nangate45").rglob("*.lef")))
     cases = {
         "lefdef/gcd_mem1/gcd_mem1.def": (".def", lefs),
         "lefdef/gcd_mem5/gcd_mem5.def": (".def", lefs),
@@ -106,6 +107,9 @@ def formats() -> None:
         data("placement/circuit_training/ariane133_ng45/netlist.pb.txt.gz"), "ariane.plc", "--objective", "proxy"
     )
     print(f"\nariane133_ng45: proxy cost {run.result['proxy_cost']:.4f} in {run.seconds:.0f} s")
+    given = placement.Placement.given(placement.read(run.result["input"]))
+    seconds = min(timeit.repeat(lambda: placement.score(given).proxy_costs, number=1))
+    print(f"Its own placement: {placement.score(given).proxy_costs} in {seconds:.3f} s")
 
 
 def coloquinte() -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from experiments import literals
 from experiments.data import data
 from tpuml import placement
 from tpuml.placement.macros import extract
@@ -14,8 +15,8 @@ TRAINING = ("ibm06", "ibm08", "ibm10", "ibm11", "ibm12", "ibm14")
 REPORTED = ("ibm01", "ibm02", "ibm03", "ibm04")
 
 
-def path(name: str, suffix: str = "aux") -> Path:
-    return data("placement/iccad04", name) / f"{name}.{suffix}"
+def path(name: str) -> Path:
+    return data("placement/iccad04", name, f"{name}.aux")
 
 
 def macros(name: str) -> placement.Design:
@@ -29,12 +30,18 @@ def with_nodes(design: Path, names: list[str], **options: object) -> placement.D
         return placement.read(design, nodes=listing.name, **options)
 
 
-def first_ordered(design: Path, listing: Path) -> placement.Design:
+def listed(design: Path) -> list[str]:
+    """ChiPFormer's list of nodes: from a text file beside the design, or from its repository."""
+    beside = design.with_suffix(".chipformer_nodes.txt")
+    return beside.read_text().split() if beside.exists() else list(literals.read(data("placement/lists", design.stem)))
+
+
+def first_ordered(design: Path) -> placement.Design:
     """The 256 nodes that ChiPFormer places: it orders the 1,024 of its list, and keeps the first."""
-    listed = placement.read(design, nodes=listing)
-    nodes = np.flatnonzero(listed.macro)[paper_order(extract(listed))[:256]]
-    return with_nodes(design, [listed.names[node] for node in nodes])
+    whole = with_nodes(design, listed(design))
+    nodes = np.flatnonzero(whole.macro)[paper_order(extract(whole))[:256]]
+    return with_nodes(design, [whole.names[node] for node in nodes])
 
 
 def paper_nodes(name: str) -> placement.Design:
-    return first_ordered(path(name), path(name, "chipformer_nodes.txt"))
+    return first_ordered(path(name))

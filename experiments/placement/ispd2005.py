@@ -2,8 +2,8 @@
 
     python -m experiments.placement.ispd2005 FOLDER GROUP
 
-FOLDER holds NAME/NAME.aux for the eight ISPD2005 circuits and ibm01 to ibm04. For bigblue2, bigblue4 and the ibm
-circuits it also holds NAME/NAME.chipformer_nodes.txt: the names in ChiPFormer's list for that circuit, one a line.
+FOLDER holds NAME/NAME.aux for the eight ISPD2005 circuits and ibm01 to ibm04. ChiPFormer's lists of nodes are found
+through `TPUML_DATA`.
 """
 
 import sys
@@ -16,7 +16,9 @@ from experiments import tables
 from experiments.data import OUT
 from experiments.placement import circuits
 from tpuml import placement
+from tpuml.core.settings import resolve
 
+CONFIG = Path(__file__).parents[1] / "published/chipformer.toml"
 GROUPS = {group: (f"adaptec{group}", f"bigblue{group}", f"ibm0{group}") for group in "1234"}
 IO_BLOCKS = {
     "adaptec1": ([(72, 432)], 10_000, 459),
@@ -29,17 +31,15 @@ LISTED = {"bigblue2": 256, "bigblue4": 1024}
 
 def posed(aux: Path) -> placement.Design:
     """A circuit with the paper's nodes and square canvas. Fixed I/O blocks pull, but do not block."""
-    name, listing = aux.stem, aux.with_suffix(".chipformer_nodes.txt")
+    name = aux.stem
     if name.startswith("ibm"):
-        design = circuits.first_ordered(aux, listing)
+        design = circuits.first_ordered(aux)
         side, offset = design.core[2] - design.core[0], 0
     else:
         whole = placement.read(aux)
         shapes, side, offset = IO_BLOCKS.get(name, ([], None, 0))
         terminals = [node for node in np.flatnonzero(whole.fixed) if tuple(sorted(whole.size[node])) not in shapes]
-        names = (
-            listing.read_text().split()[: LISTED[name]] if name in LISTED else [whole.names[node] for node in terminals]
-        )
+        names = circuits.listed(aux)[: LISTED[name]] if name in LISTED else [whole.names[node] for node in terminals]
         design = circuits.with_nodes(aux, names, count_fixed=name in IO_BLOCKS)
         side = side or (design.position + design.size)[design.macro].max()
     return replace(design, core=np.array([0, 0, side, side], float) + offset, blocks=np.zeros_like(design.blocks))
@@ -55,7 +55,7 @@ def main(folder: Path, group: str) -> None:
             episodes=500,
             progress=True,
         )
-    model = placement.train(work / "shards", work / "run", placement.PRESETS["paper"], progress=True)
+    model = placement.train(work / "shards", work / "run", resolve(placement.PRESETS, "paper", CONFIG), progress=True)
     tables.header("macro HPWL, 1e5", "1 rollout", "300", "2,000")
     for name in unseen:
         results = [placement.solve(designs[name], model=model, samples=1, refine=False)]

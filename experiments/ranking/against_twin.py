@@ -22,7 +22,7 @@ from tpuml.ranking.settings import presets
 CASES = {
     73: ("derived/alexnet_train_batch_32.npz", 64),
     223: ("npz/layout/xla/default/valid/unet_3d.4x4.bf16.npz", 64),
-    2850: ("npz/layout/nlp/default/test", 32),
+    2850: ("npz/layout/nlp/default/test/3a0c5517a87df8d82fd637b83298a3ba.npz", 32),
 }
 PREDICTED = 512
 
@@ -81,15 +81,14 @@ def differences(
 
 def labelled(nodes: int) -> ranking.Graph:
     """The large graph is a test file, and gets generated labels."""
-    path = data("ranking", CASES[nodes][0])
-    graph = ranking.read(next(path.iterdir()) if path.is_dir() else path)
+    graph = ranking.read(data("ranking", CASES[nodes][0]))
     graph = graph.with_rows(np.random.default_rng(0).permutation(graph.configs.distinct())[:PREDICTED])
     return graph if graph.runtime is not None else replace(graph, runtime=1 + np.arange(PREDICTED))
 
 
 def agreement() -> None:
     tables.header("largest difference", "spare nodes, configs", "scores", "gradients", "`predict`")
-    tile = max(map(ranking.read, data("ranking/derived").glob("tile_from_pb_*.npz")), key=lambda g: len(g.runtime))
+    tile = max(ranking.convert(data("ranking/pb/op_tuning_data.pb")), key=lambda g: len(g.runtime))
     cases = {"layout:xla:default": labelled(223), "layout:xla:random": labelled(73), "tile:xla": tile}
     for collection, graph in cases.items():
         for spare in ((0, 0), (320, 24)):

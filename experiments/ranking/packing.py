@@ -1,4 +1,4 @@
-"""How configs are stored: tpuml's table of each node's choices beside the winners' base 7, and `prepare` on a large graph."""
+"""A table of each node's choices beside the winners' base 7, and `prepare` on a large graph."""
 
 import time
 from collections.abc import Callable
@@ -32,12 +32,15 @@ def milliseconds(call: Callable[..., Any], *arguments: Any) -> float:
 
 
 if __name__ == "__main__":
-    packed = ranking.read(next(data("ranking/npz/layout/nlp/default/test").iterdir())).configs
+    packed = ranking.read(data("ranking/npz/layout/nlp/default/test/3a0c5517a87df8d82fd637b83298a3ba.npz")).configs
     values = packed.unpack()
     digits, count = to_base_7(values), packed.choice.size
     assert np.array_equal(from_base_7(digits), values)
     tables.header("1,001 configs of 848 nodes", "bytes per node and config", "ms to pack", "ms to unpack 64")
-    ours = milliseconds(lambda: pack(np.array_split(values, 4), values.shape[1])), milliseconds(packed.unpack, slice(64))
+    ours = (
+        milliseconds(lambda: pack(np.array_split(values, 4), values.shape[1])),
+        milliseconds(packed.unpack, slice(64)),
+    )
     tables.row("table", (packed.choice.nbytes + packed.table.nbytes) / count, *ours)
     tables.row("base 7", digits.nbytes / count, milliseconds(to_base_7, values), milliseconds(from_base_7, digits[:64]))
 

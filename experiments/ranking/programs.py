@@ -24,7 +24,9 @@ from tpuml.ranking.programs.tracing import Traced
 from tpuml.ranking.scoring import tau
 
 CORPUS, WORK = OUT / "corpus", OUT / "programs"
-SETTINGS = override(ranking.PRESETS["default"], {"steps": 3000, "learning_rate": 3e-3, "weight_decay": 0.3, "configs": corpus.CONFIGS})
+SETTINGS = override(
+    ranking.PRESETS["default"], {"steps": 3000, "learning_rate": 3e-3, "weight_decay": 0.3, "configs": corpus.CONFIGS}
+)
 
 
 def trained_on(folders: list[Path], name: str) -> Any:

@@ -124,8 +124,11 @@ def transfer() -> None:
 
 def tiles() -> None:
     """Each third of the sample's kernels, from the other two. Only those with more than five configs count."""
-    paths = sorted(data("ranking/derived").glob("tile_from_pb_*.npz"))
-    paths, found = [path for path in paths if len(ranking.read(path).runtime) > 5], []
+    paths, found = [], []
+    for graph in ranking.convert(data("ranking/pb/op_tuning_data.pb")):
+        if len(graph.runtime) > 5:
+            paths.append(WORK / "kernels" / f"{graph.name}.npz")
+            ranking.write(graph, paths[-1])
     for fold in range(3):
         shards = ranking.prepare([path for path in paths if path not in paths[fold::3]], WORK / "tiles")
         model = fit(shards, override(presets(TILE)["default"], {"steps": 600}))

@@ -31,7 +31,10 @@ def write(root: Path) -> None:
                 graph = replace(graph, runtime=None, normaliser=None) if split == "test" else graph
                 ranking.write(graph, root.joinpath("npz", *collection.split(":"), split, f"{name}.npz"))
         if collection != TILE:
-            files.write_text(root / INDEX_FOLDER / indices.file_name(collection), json.dumps({splits["valid"][0]: [*range(0, 60, 2)]}))
+            files.write_text(
+                root / INDEX_FOLDER / indices.file_name(collection),
+                json.dumps({splits["valid"][0]: [*range(0, 60, 2)]}),
+            )
 
 
 def check(submission: Path) -> None:

@@ -29,7 +29,7 @@ def main() -> None:
     tables.row("Taillard", *gaps.mean(axis=1))
 
     tables.header("mean makespan", "critical path", "1 sample", "256 samples")
-    for size in ("25x10", "25x20", "25x30", "50x10", "50x20"):
+    for size in sets.PAPER_SIZES:
         tables.row(size, *makespans(sets.paper_shops(size), 256).mean(axis=1), digits=1)
     for name in tpch.SETS:
         tables.row(name, *makespans(sets.queries(name), 256).mean(axis=1), digits=1)

@@ -35,8 +35,8 @@ def peers() -> None:
         "first of 25x20": islice(sets.paper_shops("25x20"), 1),
         "second of TPC-H-50 and -150": (case for name in tpch.SETS[::2] for case in islice(sets.queries(name), 1, 2)),
         "second of j30 and j120": (case for size in ("j30", "j120") for case in islice(sets.projects(size), 1, 2)),
-        "STG robot, 4 processors": islice(sets.task_graphs(), 1),
-        "1000genome, 4 processors": islice(sets.workflows(), 1),
+        "STG robot, 4 processors": sets.on_four_processors("stg/robot.stg"),
+        "1000genome, 4 processors": sets.on_four_processors("wfcommons/1000genome-chameleon-2ch-100k-001.json"),
     }
     columns = [f"{who}, {limit} s" for limit in (1, 10) for who in ("tpuml", "from the rule", "CP-SAT")]
     tables.header("% above the best of these and the best known", *columns)

@@ -1,12 +1,41 @@
 """The sets of problems that results are reported on, with the best known makespan where there is one."""
 
 import csv
+import json
 from collections.abc import Iterator
 from typing import NamedTuple
+
+import numpy as np
 
 from experiments.data import data
 from experiments.scheduling import tpch
 from tpuml import scheduling
+from tpuml.scheduling.formats import jobshop
+
+PAPER_SIZES = ("25x10", "25x20", "25x30", "50x10", "50x20")
+PROJECTS = {
+    "j301_1": 43,
+    "j305_1": 53,
+    "j309_1": 83,
+    "j3013_1": 58,
+    "j3021_1": 84,
+    "j3025_1": 93,
+    "j3029_1": 85,
+    "j3037_1": 79,
+    "j3045_1": 82,
+    "j3048_1": 63,
+    "j1201_1": 105,
+    "j1206_1": 143,
+    "j12011_1": 171,
+    "j12016_1": 195,
+    "j12021_1": 114,
+    "j12026_1": 168,
+    "j12031_1": 196,
+    "j12041_1": 127,
+    "j12051_1": 205,
+    "j12060_1": 101,
+}
+"""PSPLIB's best known makespans, of October 2026."""
 
 
 class Case(NamedTuple):
@@ -14,20 +43,24 @@ class Case(NamedTuple):
     best: float | None = None
 
 
-def _table(path: str) -> list[dict[str, str]]:
-    return list(csv.DictReader(data(path).read_text().splitlines()))
-
-
 def job_shops(family: str) -> Iterator[Case]:
-    for row in _table("scheduling/jobshop/bounds.csv"):
-        if row["name"].startswith(family):
-            yield Case(
-                scheduling.read(data(f"scheduling/jobshop/instances/{row['name']}.txt")), float(row["upper_bound"])
-            )
+    path = data("scheduling/jobshop/bounds.csv")
+    rows = json.loads(path.read_text()) if path.suffix == ".json" else csv.DictReader(path.read_text().splitlines())
+    for row in rows:
+        name = row.get("name") or row["instance"].removesuffix("js")
+        if name.startswith(family) and name.removeprefix(family).isdecimal() | (name == family):
+            yield Case(scheduling.read(data(f"scheduling/jobshop/instances/{name}.txt")), float(row["upper_bound"]))
 
 
-def paper_shops(size: str) -> Iterator[Case]:
-    return (Case(scheduling.read(path)) for path in sorted(data("scheduling/jobshop/paper_random", size).glob("*.txt")))
+def paper_shops(size: str, split: str = "test") -> Iterator[Case]:
+    """The generator of zcaicaros/L2D: one stream gives 100 training and 50 test shops of each size in turn."""
+    random = np.random.RandomState(0)
+    for own in PAPER_SIZES:
+        shape = tuple(map(int, own.split("x")))
+        for index in range(150):
+            durations, routes = random.randint(1, 99, shape), random.random_sample(shape).argsort(1)
+            if own == size and (index >= 100) == (split == "test"):
+                yield Case(jobshop.from_routes(list(routes), list(durations), shape[1], f"{size}-{index:03}"))
 
 
 def queries(name: str) -> Iterator[Case]:
@@ -35,18 +68,10 @@ def queries(name: str) -> Iterator[Case]:
 
 
 def projects(size: str) -> Iterator[Case]:
-    for row in _table("scheduling/psplib/bounds.csv"):
-        if row["name"].startswith(size):
-            yield Case(scheduling.read(data("scheduling/psplib", size, f"{row['name']}.sm")), float(row["best_known"]))
+    for name, best in PROJECTS.items():
+        if name.startswith(size):
+            yield Case(scheduling.read(data("scheduling/psplib", size, f"{name}.sm")), best)
 
 
-def task_graphs() -> Iterator[Case]:
-    for row in _table("scheduling/stg/bounds.csv"):
-        if row["machines"] == "4":
-            yield Case(
-                scheduling.read(data(f"scheduling/stg/{row['name']}.stg"), processors=4), float(row["upper_bound"])
-            )
-
-
-def workflows() -> Iterator[Case]:
-    return (Case(scheduling.read(path, processors=4)) for path in sorted(data("scheduling/wfcommons").glob("*.json")))
+def on_four_processors(path: str) -> list[Case]:
+    return [Case(scheduling.read(data("scheduling", path), processors=4))]

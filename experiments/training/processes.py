@@ -116,7 +116,7 @@ def kill_at_random(arguments: Sequence[str], run: Path, steps: int, devices: int
 
 def kills(times: int = 20) -> None:
     tables.header("", "kills", "during a save", "with the unbroken run's bits")
-    for model in MODELS:
+    for model in ("rank", "schedule", "place"):
         shutil.rmtree(folder := OUT / "kills" / model, ignore_errors=True)
         arguments, random, saving, equal = command(model, folder), np.random.default_rng(0), 0, 0
         finish(start([*arguments, "--out", whole := folder / "whole"], 1))

@@ -1,0 +1,152 @@
+# Included by the Makefile above. Real data is found through TPUML_DATA, as docs/experiments.md describes.
+RUN := $(BIN)/python -m experiments
+PUBLISHED := experiments/published
+
+bench: .venv/installed-bench ## Time each command and its Python call, cold and warm
+	$(RUN).bench
+
+schedule-weights: .venv/installed ## Train the shipped scheduler
+	$(TPUML) schedule generate --family mixed --count 12000 --seed 1 --out out/schedule/graphs/train
+	$(TPUML) schedule generate --family mixed --count 120 --seed 2 --out out/schedule/graphs/valid
+	$(RUN).scheduling.tpch out/schedule/tpch
+	$(TPUML) schedule prepare out/schedule/graphs $(foreach copy,1 2 3 4 5,out/schedule/tpch) --out out/schedule/shards
+	$(TPUML) schedule train out/schedule/shards --out out/schedule/run --steps 50000 --validate-every 2500
+	$(RUN).scheduling.leaning_shards out/schedule/tpch out/schedule/leaning-graphs out/schedule/leaning-shards
+	$(TPUML) schedule train out/schedule/leaning-shards --out out/schedule/leanings --preset leanings --init-from out/schedule/run
+	cp out/schedule/leanings/model.safetensors tpuml/scheduling/weights/scheduler.safetensors
+
+schedule-policy: .venv/installed ## The scheduler alone, on the paper's sets and Taillard's
+	$(RUN).scheduling.policy
+
+schedule-search: .venv/installed ## Ten seconds of search on Taillard, PSPLIB and TPC-H
+	$(RUN).scheduling.search sets
+
+schedule-peers: .venv/installed-bench ## Search beside CP-SAT, and from the critical-path rule
+	$(RUN).scheduling.search peers
+
+schedule-scale: .venv/installed ## 50,000 tasks
+	$(RUN).scheduling.scale
+
+schedule-ablation: .venv/installed ## The paper's ablation, at a small size
+	$(RUN).scheduling.designs ablation
+
+SET ?= 25x20
+SET_CONFIG = $(if $(filter tpch-%,$(SET)),tpch,$(if $(filter layered erdos-renyi block-model,$(SET)),synthetic,jobshop))
+
+schedule-paper: .venv/installed ## The paper's model on SET=25x10 to 50x20, tpch-50 to -150, layered, erdos-renyi or block-model
+	$(RUN).scheduling.published write $(SET) out/paper/$(SET)/graphs
+	$(TPUML) schedule prepare out/paper/$(SET)/graphs --out out/paper/$(SET)/shards
+	$(TPUML) schedule train out/paper/$(SET)/shards --out out/paper/$(SET)/run --preset paper --config $(PUBLISHED)/$(SET_CONFIG).toml $(FLAGS)
+	$(RUN).scheduling.published test $(SET) out/paper/$(SET)/run
+
+schedule-variants: .venv/installed ## Other sizes and losses of the default model
+	$(RUN).scheduling.designs variants
+
+PLACE_TRAINING = $(TPUML) place train out/place/shards --steps 1000
+
+out/place/shards: | .venv/installed
+	$(RUN).placement.shards $@
+
+place-weights: out/place/shards ## Train the shipped placer
+	$(PLACE_TRAINING) --out out/place/run --token.steps 300
+	cp out/place/run/model.safetensors tpuml/placement/weights/placer.safetensors
+
+place-rollouts: out/place/shards ## One rollout: greedy, learned, and learned without the circuit token
+	$(PLACE_TRAINING) --out out/place/no-token --token.steps 1 --network.no-circuit-token
+	$(RUN).placement.macros rollouts out/place/no-token
+
+place-finetuning: .venv/installed ## Fine-tuning, from pretrained and from random weights
+	$(RUN).placement.macros finetuning
+
+place-annealing: .venv/installed ## Annealing, on the paper's nodes and on all macros
+	$(RUN).placement.macros annealing
+	$(RUN).placement.macros all-macros
+
+place-paper-size: .venv/installed ## Speed of the published network, and link prediction of its autoencoder
+	$(RUN).placement.paper_size speed
+	$(RUN).placement.paper_size token
+
+place-ispd2005: .venv/installed ## The paper's protocol, on ISPD2005=FOLDER
+	for group in 1 2 3 4; do $(RUN).placement.ispd2005 $(ISPD2005) $$group || exit; done
+
+place-circuits: .venv/installed ## Whole chips: ten ibm circuits
+	$(RUN).placement.chips circuits
+
+place-starts: .venv/installed ## Whole chips from each start
+	$(RUN).placement.chips starts
+
+place-formats: .venv/installed ## LEF/DEF, floorplanning and Circuit Training designs
+	$(RUN).placement.chips formats
+
+place-peers: .venv/installed-bench ## ibm01 beside Coloquinte
+	$(RUN).placement.chips coloquinte
+
+place-scale: .venv/installed ## 8,000 macros, and a million cells
+	$(RUN).placement.chips macros
+	$(RUN).placement.chips cells
+
+rank-twin: .venv/installed-bench ## The winners' networks beside a PyTorch twin: agreement, speed and memory
+	$(RUN).ranking.against_twin agreement
+	$(RUN).ranking.against_twin speed
+
+rank-alexnet: .venv/installed-bench ## Held-out configs of a real graph, beside ridge regression and LightGBM
+	$(RUN).ranking.real alexnet
+
+rank-ideas: .venv/installed-bench ## Changes to the winners' method, over three seeds
+	$(RUN).ranking.real ideas
+
+rank-transfer: .venv/installed-bench ## From one real graph or kernel to others
+	$(RUN).ranking.real transfer
+	$(RUN).ranking.real tiles
+
+rank-packing: .venv/installed ## Two ways to store configs, and preparing 100,000 of them
+	$(RUN).ranking.packing
+
+TPUGRAPHS ?= out/tpugraphs
+KAGGLE ?= out/kaggle
+SEEDS ?= 0
+COLLECTIONS := layout/xla/default layout/xla/random layout/nlp/default layout/nlp/random tile/xla
+RANKERS = $(foreach name,$(subst /,-,$(COLLECTIONS)),$(foreach seed,$(SEEDS),--model $(KAGGLE)/$(name)/$(seed)))
+
+rank-kaggle: .venv/installed ## Fetch TpuGraphs, train the winners' five models (SEEDS="0 1 2" for ensembles), and write a submission
+	$(TPUML) rank download --out $(TPUGRAPHS)
+	set -e; for folder in $(COLLECTIONS); do \
+	  name=$$(echo $$folder | tr / -); work=$(KAGGLE)/$$name; \
+	  test -f $$work/shards/manifest.json || \
+	    $(TPUML) rank prepare $(TPUGRAPHS)/npz/$$folder --indices $(TPUGRAPHS)/eval_indices --out $$work/shards; \
+	  for seed in $(SEEDS); do \
+	    $(TPUML) rank train $$work/shards --out $$work/$$seed --seed $$seed --preset paper --config $(PUBLISHED)/$$name.toml $(FLAGS); \
+	  done; \
+	done
+	$(TPUML) rank predict $(COLLECTIONS:%=$(TPUGRAPHS)/npz/%/test) $(RANKERS) --out $(KAGGLE)/submission.csv > $(KAGGLE)/predict.log
+
+rank-kaggle-stand-in: .venv/installed ## The same on a generated tree, for two steps; checks the submission's ids
+	$(RUN).ranking.stand_in write out/stand-in/data
+	$(MAKE) rank-kaggle TPUGRAPHS=out/stand-in/data KAGGLE=out/stand-in FLAGS="--steps 2 --network.width 16"
+	$(RUN).ranking.stand_in check out/stand-in/submission.csv
+
+rank-corpus: .venv/installed ## Time 90 programs' layout configs on this machine's device: a CPU, a GPU or a TPU
+	$(RUN).ranking.corpus out/corpus
+
+rank-weights: rank-corpus ## Train a ranker on those, in out/programs/all/run; on a CPU it is the shipped one
+	$(RUN).ranking.programs weights
+
+rank-families: rank-corpus .venv/installed-bench ## Each family of programs, left out of training in turn
+	$(RUN).ranking.programs families
+
+rank-tuning: .venv/installed ## `tune` beside random search, and a transformer's step converted and scheduled
+	$(RUN).ranking.programs tuning
+	$(RUN).ranking.programs transformer
+
+train-kills: .venv/installed ## Kill each task's training at 20 random moments
+	$(RUN).training.processes kills
+
+train-hosts: .venv/installed ## Two processes beside one, for every model
+	$(RUN).training.processes hosts
+
+train-load: .venv/installed ## Padding, waiting for input, and memory over 5,000 steps
+	$(RUN).training.mixes input
+	$(RUN).training.mixes memory
+
+fuzz: .venv/installed ## Feed every parser damaged files for MINUTES=5
+	$(RUN).fuzzing $(or $(MINUTES),5)
