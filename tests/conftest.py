@@ -29,7 +29,9 @@ settings.load_profile("seeded")
 def pytest_collection_modifyitems(items):
     """Each task's tests stay in one process, so that its kernels compile once."""
     for item in items:
-        item.add_marker(pytest.mark.xdist_group("first" if {"placement", "core"} & set(item.path.parts) else "second"))
+        item.add_marker(
+            pytest.mark.xdist_group("first" if {"placement", "core", "ranking"} & set(item.path.parts) else "second")
+        )
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,7 @@
 """What every objective promises the trainer."""
 
+import re
+
 import jax
 import numpy as np
 
@@ -16,6 +18,9 @@ def check_step(objective):
         whole = trainer.stepper.parallel.replicate(jax.tree.map(np.array, (state["weights"], state["moments"])))
         metrics.append(trainer.stepper.compiled(*whole, *arguments)[2])
     assert len(devices) == 4
+    [(program, _)] = trainer.stepper.compiled.programs.values()
+    gathered = re.findall(r"\[([\d,]+)\]\S* all-gather", program.as_text())
+    assert all(np.prod(list(map(int, shape.split(",")))) < 4096 for shape in gathered), "activations leave their device"
     assert metrics[0]["gradient_norm"] > 0
     for name in ("loss", "gradient_norm"):
         np.testing.assert_allclose(metrics[1][name], metrics[0][name], rtol=2e-4, atol=1e-6)

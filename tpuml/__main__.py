@@ -1,5 +1,5 @@
 import sys
 
-from tpuml.cli.main import main
+from tpuml.cli.main import run
 
-sys.exit(main())
+sys.exit(run())

@@ -7,7 +7,9 @@ from tpuml import placement
 
 if __name__ == "__main__":
     listed = [
-        circuits.paper_nodes(name) for name in circuits.TRAINING if circuits.path(name, "chipformer_nodes.txt").exists()
+        circuits.paper_nodes(name)
+        for name in circuits.TRAINING
+        if name != "ibm14"  # it has no list
     ]
     real = [*listed, *map(circuits.macros, circuits.TRAINING)]
     train = [*placement.generate("floorplan", count=100, seed=1), *real, *listed, *listed]

@@ -1,7 +1,12 @@
+import json
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+
+from tpuml.cli.main import main
 
 COMMANDS = {
     "schedule solve": ".txt",
@@ -14,6 +19,10 @@ COMMANDS = {
     "rank prepare --out OUT": ".npz",
     "rank predict --out OUT": ".npz",
     "rank score --ranking RANKING": ".npz",
+    "rank convert --out OUT": ".pb",
+    "rank collect --configs 2 --out GRAPH": ".py:make",
+    "rank tune": ".py",
+    "schedule solve --no-refine": ".hlo",
     "info": ".safetensors",
 }
 
@@ -23,11 +32,11 @@ COMMANDS = {
 def test_a_bad_file_gets_one_line_that_names_it(tpuml, tmp_path, write, command, content):
     path = tmp_path / f"odd name{COMMANDS[command]}"
     if content is not None:
-        path.write_bytes(content)
-    known = {"OUT": tmp_path / "out", "RANKING": write("r.csv", "ID,TopConfigs\n")}
+        (tmp_path / path.name.partition(":")[0]).write_bytes(content)
+    known = {"GRAPH": tmp_path / "out/g.npz", "OUT": tmp_path / "out", "RANKING": write("r.csv", "ID,TopConfigs\n")}
     error = tpuml(*(known.get(word, word) for word in command.split()), path, status=2)
     assert error.count("\n") == 1
-    assert path.name in error
+    assert path.name.partition(":")[0] in error
     assert not (tmp_path / "out").exists()
 
 
@@ -35,7 +44,7 @@ def test_help_imports_nothing_heavy():
     code = """
 import contextlib, sys
 from tpuml.cli.main import main
-for command in ("", "rank train", "place solve", "place finetune", "schedule solve"):
+for command in ("", "rank train", "rank tune", "place solve", "place finetune", "schedule solve"):
     with contextlib.suppress(SystemExit):
         main([*command.split(), "--help"])
 assert not {"jax", "numba", "numpy", "matplotlib"} & set(sys.modules)
@@ -50,3 +59,36 @@ def test_control_codes_in_names_are_not_sent_to_the_terminal(tpuml, tmp_path):
 
 def test_info_lists_the_devices(tpuml):
     assert len(tpuml("info", "--json")[0]["devices"]) == 4
+
+
+def test_users_names_stay_text_in_tables_plots_and_the_terminal(tpuml, write, tmp_path, capsys):
+    names = ["=1+1", "$x$", "[bold]", "$\\frac{$"]
+    tasks = [{"id": name, "duration": 1, "needs": {name: 1}} for name in names]
+    path = write(
+        "[bold] é $x$.json", "// a comment\n" + json.dumps({"resources": dict.fromkeys(names, 1), "tasks": tasks})
+    )
+    flags = "--policy", "critical-path", "--out", tmp_path / "s.csv", "--plot", tmp_path / "s.svg"
+    assert main(["schedule", "solve", *map(str, (path, *flags))]) == 0
+    assert "[bold] é $x$.json" in capsys.readouterr().out
+    assert "\n'=1+1,0,1" in (tmp_path / "s.csv").read_text()
+    assert all(f"<!-- {name} -->" in (tmp_path / "s.svg").read_text() for name in names)
+    assert tpuml("schedule", "score", path, tmp_path / "s.csv", "--json")[0]["legal"]
+
+
+def test_a_first_run_says_that_it_compiles_and_needs_no_cache_folder():
+    code = """
+from tpuml.core import compilation
+from tpuml.cli.main import main
+compilation._LOADING_SECONDS = 0.001
+raise SystemExit(main(["schedule", "solve", "examples/pipeline.json", "--no-refine"]))
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", code],
+        env={**os.environ, "TPUML_CACHE": "/dev/null/cache"},
+        capture_output=True,
+        text=True,
+        cwd=Path(__file__).parents[2],
+        check=True,
+    )
+    assert "makespan 11" in done.stdout
+    assert done.stderr.splitlines() == ["tpuml: compiling, which can take a minute; later runs reuse the result"]

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from tpuml import InputError, placement
+from tpuml.core import files
+from tpuml.placement import formats
 
 ROW = "CoreRow Horizontal\n Coordinate : {}\n Height : 2\n Sitewidth : 1\n Sitespacing : 1\n"
 ROW += " Siteorient : 1\n SubrowOrigin : 10 NumSites : 20\nEnd\n"
@@ -32,6 +34,7 @@ def design(write):
         str.upper,
         lambda text: "\ufeff" + text.replace("\n", "\r\n\r\n").replace(" ", "\t"),
         lambda text: text.replace(" : ", ":"),
+        lambda text: f"My chip, saved in 2026\n{text}",
     ],
 )
 def test_wirelength_by_hand(design, change):
@@ -118,3 +121,18 @@ def test_known_wirelengths(data):
         )
     for path in ("iccad04/ibm01/ibm01.aux", "ispd02_ms/ibm01/ibm01.nodes"):
         assert placement.read(data / "placement" / path).macro.sum() == 246
+
+
+def test_every_real_design_is_read_or_its_fault_is_named(data):
+    root, read = data / "placement", 0
+    lefs = tuple((root / "lefdef/nangate45").glob("*.lef"))
+    for path in formats.distinct(files.find([root], formats.SUFFIXES)):
+        if path.parent.name == "adaptec1":
+            with pytest.raises(InputError, match=r"\.nets"):
+                placement.read(path)
+        elif (
+            "iccad04" not in path.parts and path.stat().st_size < 10**6
+        ):  # the rest take long, and the experiments read them
+            design = placement.read(path, lef=lefs if "gcd" in path.name else ())
+            read += bool(design.movable.any() and len(design.nets.weight))
+    assert read >= 15

@@ -1,9 +1,10 @@
+import itertools
 from dataclasses import replace
 
 import jax
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tpuml import InputError, placement
@@ -216,3 +217,44 @@ def test_the_shortest_of_several_starts_is_kept(chip):
         return scoring.hpwl(placement.Placement(chip, placer.corners, chip.orientation))
 
     assert length(6) < length(1)
+
+
+@settings(max_examples=6)
+@given(st.integers(0, 10**6), st.sampled_from([0, 3]), st.sampled_from([1e-3, 1, 1e3]))
+def test_random_floorplans_are_legal_whatever_their_names_and_unit(seed, halo, unit):
+    design = replace(next(placement.generate("floorplan", 9, seed=seed)), halo=(halo, halo), rows=None)
+    scaled = {name: np.multiply(getattr(design, name), unit) for name in ("size", "position", "core", "halo")}
+    other = replace(
+        design, **scaled, names=design.names[::-1], nets=design.nets._replace(offset=design.nets.offset * unit)
+    )
+    first, second = (placement.score(placement.solve(own, policy="greedy")) for own in (design, other))
+    assert first.faults == second.faults == []
+    assert second.full_hpwl / unit == pytest.approx(first.full_hpwl, rel=0.03)
+
+
+@settings(max_examples=6)
+@given(st.integers(0, 10**6))
+def test_macros_that_fill_a_strip_match_brute_force(seed):
+    random, count = np.random.default_rng(seed), 5
+    width, pairs = random.integers(1, 5, count).astype(float), np.array(list(itertools.combinations(range(count), 2)))
+    nets = Nets(2 * np.arange(len(pairs) + 1), pairs.ravel(), np.zeros((pairs.size, 2)), random.random(len(pairs)) ** 3)
+    none, size = np.zeros(count, bool), np.column_stack([width, np.full(count, 4)])
+    design = placement.Design(
+        "strip",
+        "abcde",
+        size,
+        size * np.nan,
+        none.astype(np.int8),
+        none,
+        none,
+        ~none,
+        nets,
+        np.array([0, 0, width.sum(), 4]),
+    )
+
+    def length(order):
+        centre = (np.cumsum(width[order]) - width[order] / 2)[np.argsort(order)]
+        return nets.weight @ abs(np.diff(centre[pairs])[:, 0])
+
+    best = min(length(np.array(order)) for order in itertools.permutations(range(count)))
+    assert placement.score(placement.solve(design, policy="greedy")).full_hpwl == pytest.approx(best)

@@ -6,7 +6,7 @@ import pytest
 
 from tests.contracts import check_step
 from tpuml import ranking
-from tpuml.core import graphs
+from tpuml.core import graphs, platforms
 from tpuml.core.model_file import Model
 from tpuml.core.settings import override
 from tpuml.core.shards import Shards
@@ -88,6 +88,7 @@ def test_neither_padding_nor_pieces_change_scores_or_gradients(graph, tile, coll
 
     expected = outcome(tight)
     monkeypatch.setattr(winners, "WHOLE_VALUES", 0)
+    monkeypatch.setattr(platforms, "on_one_cpu", lambda: True)
     assert np.ptp(expected[1]) > 1e-3
     jax.tree.map(
         lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4, rtol=1e-4),

@@ -148,3 +148,17 @@ def test_bounds_never_pass_a_known_schedule(data):
         assert (
             0 < scheduling.solve(problem, policy="critical-path", refine=False).lower_bound <= float(row["upper_bound"])
         )
+
+
+@given(problems(most=6), st.sampled_from([1e-6, 3, 1e6]))
+def test_names_order_and_units_do_not_change_the_answer(problem, unit):
+    tasks = [
+        Task(
+            f"={t.id}", t.duration * unit, {r.upper(): n * unit for r, n in t.needs.items()}, [f"={a}" for a in t.after]
+        )
+        for t in reversed(problem.tasks())
+    ]
+    other = Problem.from_tasks(
+        tasks, {r.upper(): n * unit for r, n in zip(problem.resources, problem.capacity, strict=True)}
+    )
+    assert scheduling.solve(other).makespan / unit == pytest.approx(scheduling.solve(problem).makespan)

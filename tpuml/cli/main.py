@@ -1,7 +1,10 @@
 """The entry point: finds the command, and turns errors into one line."""
 
 import argparse
+import atexit
+import gc
 import importlib
+import logging
 import os
 import sys
 import warnings
@@ -18,6 +21,13 @@ GROUPS = {
 BAD_INPUT, INTERRUPTED = 2, 130
 
 
+def run() -> int:
+    """The command. Imports make millions of objects that live to the end, so collecting them is put off."""
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    return main()
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
@@ -26,6 +36,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for name, (summary, _) in GROUPS.items():
         groups.add_parser(name, help=summary)
     group = parser.parse_args(arguments[:1]).group
+    logger = logging.getLogger("tpuml")
+    logger.handlers, logger.propagate = [_Notices()], False
+    logger.setLevel(logging.INFO)
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: _complain(f"note: {message}")
         try:
@@ -40,6 +53,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         except KeyboardInterrupt:
             return INTERRUPTED
     return BAD_INPUT
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        _complain(record.getMessage())
 
 
 def _complain(message: str) -> None:

@@ -2,6 +2,7 @@
 
 import io
 import math
+import tokenize
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
@@ -77,7 +78,7 @@ class Archive:
                 yield member, shape, by_column, dtype
         except InputError:
             raise
-        except _DAMAGE:
+        except (*_DAMAGE, OSError, tokenize.TokenError):
             raise InputError(f"{self.path}: `{name}` is damaged; fetch or save the file again") from None
 
 

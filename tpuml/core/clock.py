@@ -1,9 +1,11 @@
 """Clocks that stand still while code is imported or compiled, for time limits and reported seconds."""
 
+import logging
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 
 class _Clock:
@@ -46,6 +48,12 @@ def start_up() -> Iterator[None]:
         yield
     finally:
         CLOCK.resume()
+
+
+@cache
+def announce_compilation() -> None:
+    """Once, to the `tpuml` logger."""
+    logging.getLogger("tpuml").info("compiling, which can take a minute; later runs reuse the result")
 
 
 class Stopwatch:

@@ -4,7 +4,7 @@ import signal
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any, Self, TypeVar
 
@@ -12,7 +12,7 @@ import numba
 import numpy as np
 from numba.core import event
 
-from tpuml.core.clock import CLOCK, Stopwatch
+from tpuml.core.clock import CLOCK, Stopwatch, announce_compilation
 from tpuml.core.settings import cores
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -27,12 +27,24 @@ class _OffTheClock(event.Listener):
         CLOCK.resume()
 
 
+class _Announced(event.Listener):
+    def on_start(self, _: event.Event) -> None:
+        announce_compilation()
+
+    def on_end(self, _: event.Event) -> None:
+        pass
+
+
 event.register("numba:compiler_lock", _OffTheClock())
+event.register("numba:compile", _Announced())
 
 
 def kernel(function: F) -> F:
     """Compile on first use, cache on disk, and release the interpreter lock."""
-    return numba.njit(cache=True, nogil=True, error_model="numpy")(function)  # type: ignore[return-value]
+    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    with suppress(RuntimeError):  # neither the package's folder nor the user's cache can be written
+        compiled.enable_caching()
+    return compiled  # type: ignore[return-value]
 
 
 def leaf_kernel(function: F) -> F:

@@ -15,6 +15,10 @@ def on_accelerator() -> bool:
     return (_TARGET.get() or jax.default_backend()) != "cpu"
 
 
+def on_one_cpu() -> bool:
+    return not on_accelerator() and jax.device_count() == 1
+
+
 @contextmanager
 def tracing_for(platform: str) -> Iterator[None]:
     """Inside, steps are traced as they would be on that platform, to be lowered for it."""

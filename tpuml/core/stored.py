@@ -6,6 +6,12 @@ from typing import Any
 
 from tpuml.core.errors import InputError
 
+_KEYS = {
+    "shards": {"counts", "sha256", "statistics", "files", "extras", "items"},
+    "run": {"data", "settings"},
+    "model": {"settings", "statistics", "weights_sha256"},
+}
+
 
 def dump_header(kind: str, version: int, content: dict[str, Any], indent: int | None = None) -> str:
     return json.dumps({"format": f"tpuml {kind}", "format_version": version, **content}, indent=indent) + "\n"
@@ -16,7 +22,7 @@ def load_header(text: str, path: Path, kind: str, version: int, task: str | None
     try:
         header = json.loads(text)
         found, found_version, found_task = header["format"], int(header["format_version"]), header["task"]
-    except (ValueError, KeyError, TypeError):
+    except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
         found = None
     if found != f"tpuml {kind}":
         raise InputError(f"{path}: is not in tpuml's {kind} format, or is damaged; check the path")
@@ -24,4 +30,6 @@ def load_header(text: str, path: Path, kind: str, version: int, task: str | None
         raise InputError(f"{path}: has format version {found_version}, newer than this tpuml reads; upgrade tpuml")
     if task and found_task != task:
         raise InputError(f"{path}: was made for `tpuml {found_task}`, not `tpuml {task}`; check the path")
+    if not header.keys() >= _KEYS.get(kind, set()):
+        raise InputError(f"{path}: is damaged; copy it again")
     return header

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Sequence
 from tpuml.core.errors import InputError
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_TITLE_LINES = 20
 
 
 def number(word: str, what: str) -> float:
@@ -34,6 +35,17 @@ def typed_number(word: str, what: str) -> float:
 def plain(value: float) -> float | int:
     """A whole number as an integer, so that it prints without `.0`."""
     return int(value) if float(value).is_integer() and abs(value) < 2**53 else float(value)
+
+
+def without_title(text: str, start: str) -> str:
+    """The text with its first few lines emptied, if the pattern `start` begins the line below them."""
+    lines = text.split("\n", _TITLE_LINES)
+    for first, line in enumerate(lines[:_TITLE_LINES]):
+        if re.match(start, line.lstrip()):
+            return "\n" * first + "\n".join(lines[first:]) if first else text
+        if re.match(r"\s*[^#\s]+\s+[-+.\d]+\s+[-+.\d]+(\s|$)", line):  # a record, so there is no title
+            break
+    return text
 
 
 def to_csv(rows: Iterable[Sequence[object]]) -> str:

@@ -11,7 +11,6 @@ from tpuml.ranking import choices, pruning, schema
 from tpuml.ranking.pruning import Pruned, Statistics
 from tpuml.ranking.settings import Network
 
-TILE_NODE_SHAPES = 3
 MINOR_BASE = schema.AXES + 1
 
 

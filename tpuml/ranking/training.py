@@ -68,14 +68,13 @@ class RankingObjective(PairwiseObjective):
     def __init__(self, shards: Shards, settings: Settings, statistics: Statistics | None = None) -> None:
         super().__init__(settings, statistics or shards.statistics)
         self.shards, self.data, self._graph = shards, shards.manifest["sha256"], lru_cache(8)(self._read)
-        sizes = [item.sizes for item in shards.train]
-        shapes = [
-            (own["nodes"] + 1, graphs.bucket(own["edges"], 8, 64), graphs.bucket(own["rows"], 8, 64)) for own in sizes
-        ]
-        node_shapes = features.TILE_NODE_SHAPES if self.is_tile else graphs.MOST_SHAPES
-        self._buckets = graphs.shared_buckets(shapes, node_shapes)
-        drawn = [min(own["configs"], settings.configs) for own in sizes]
-        self._slots = graphs.ladder(drawn, graphs.MOST_SHAPES // node_shapes)
+        # The work of a tile graph follows its configs, and that of a layout graph its nodes.
+        order = [3, 0, 1, 2] if self.is_tile else [0, 1, 2, 3]
+        sizes = [[own.sizes[name] for name in ("nodes", "edges", "rows", "configs")] for own in shards.train]
+        shapes = np.minimum(np.array(sizes) + np.array([1, 1, 0, 0]), [np.inf, np.inf, np.inf, settings.configs])
+        rounded = [tuple(graphs.bucket(size, 8, 64) for size in shape[order]) for shape in shapes]
+        self._buckets = np.array(graphs.shared_buckets(rounded))[:, np.argsort(order)].tolist()
+        """Each graph's padded nodes, edges, rows and configs."""
 
     def _read(self, index: int) -> tuple[Pruned, features.Inputs]:
         pruned = Pruned(**self.shards.read(self.shards.train[index]))
@@ -85,8 +84,8 @@ class RankingObjective(PairwiseObjective):
         index = self.shuffled(len(self.shards.train), step - 1)
         configs = self.shards.train[index].sizes["configs"]
         rows = self.random(step).choice(configs, min(configs, self.settings.configs), replace=False)
-        slots = int(self._slots[np.searchsorted(self._slots, len(rows))])
-        return Plan(step, self._buckets[index], [(index, row) for row in rows.tolist()], slots)
+        *bucket, slots = self._buckets[index]
+        return Plan(step, tuple(bucket), [(index, row) for row in rows.tolist()], slots)
 
     def load(self, plan: Plan) -> Batch:
         index, rows = plan.records[0][0], np.array([row for _, row in plan.records])

@@ -1,12 +1,13 @@
 """One reader for JAX functions, serialized HLO modules, HLO text and TpuGraphs' tuning files."""
 
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from google.protobuf.message import DecodeError
 
-from tpuml.core import files
+from tpuml.core import files, tables
 from tpuml.core.errors import InputError, located
 from tpuml.core.hlo import sources
 from tpuml.core.hlo.schema import Message, message
@@ -51,6 +52,7 @@ def from_text(text: str) -> Message:
     if not sources.is_hlo_text(text):
         kind = "StableHLO, not HLO" if "func.func" in text else "not HLO text, which starts with `HloModule`"
         raise InputError(f"is {kind}; {_ADVICE}")
+    text = re.sub(r"(?m)^\s*#.*", "", tables.without_title(text, "HloModule"))
     try:
         return _parsed("Module", xla_client.hlo.hlo_module_from_text(text).as_serialized_hlo_module_proto())
     except RuntimeError as error:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tpuml.core import files
+from tpuml.core import files, tables
 from tpuml.core.errors import InputError, located
 from tpuml.core.tables import number, plain
 from tpuml.placement.formats.names import Names
@@ -41,7 +41,7 @@ class _Lines:
     """A file's records as line number and words, and the counts that its header declares."""
 
     def __init__(self, path: Path) -> None:
-        self._text = files.read_text(path)
+        self._text = tables.without_title(files.read_text(path), rf"(?i)UCLA\s|UCSC\s|(?:{'|'.join(_COUNTS)})\s*:")
         self.declared: dict[str, float] = {}
 
     def __iter__(self) -> Iterator[tuple[int, list[str]]]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from tpuml.core import files
 from tpuml.core.errors import InputError, located
-from tpuml.core.tables import number, plain
+from tpuml.core.tables import number, plain, without_title
 from tpuml.placement.formats.names import Names
 from tpuml.placement.types import ORIENTATIONS, Design, Nets, Placement, Routing
 
@@ -188,7 +188,7 @@ def _orientation(word: str, line: int) -> int:
 def _read_rows(text: str, index: np.ndarray, centre: np.ndarray, facing: np.ndarray, fixed: np.ndarray) -> list[str]:
     """Apply a `.plc`'s rows. Returns those that match no node."""
     node_of, faults = {entry: node for node, entry in enumerate(index.tolist())}, []
-    for line, content in enumerate(text.split("\n"), 1):
+    for line, content in enumerate(without_title(text, r"[#\d]").split("\n"), 1):
         if not (words := content.partition("#")[0].split()):
             continue
         if len(words) != 5:

@@ -36,13 +36,13 @@ def read_rankings(graphs: Iterable[Graph], path: files.PathLike) -> Iterator[Ran
     name_at, order_at = ([title.lower() for title in header].index(title.lower()) for title in _HEADER)
     by_ending = defaultdict(list)
     for line, cells in rows:
-        by_ending[cells[name_at].rpartition(":")[2]].append((line, cells))
+        by_ending[cells[name_at].rpartition(":")[2].lower()].append((line, cells))
     for graph in graphs:
-        found = by_ending[graph.name.rpartition(":")[2]]
-        found = [(line, cells) for line, cells in found if f":{cells[name_at]}".endswith(f":{graph.name}")]
-        if graph.collection:  # a row of another collection ranks other configs
-            ours = (graph.name, f"{graph.collection}:{graph.name}")
-            found = [(line, cells) for line, cells in found if cells[name_at] in ours]
+        found = by_ending[graph.name.rpartition(":")[2].lower()]
+        # A row of another collection ranks other configs.
+        start = re.escape(f"{graph.collection}:") if graph.collection else ".*:"
+        found = [row for row in found if re.fullmatch(f"(?i)({start})?{re.escape(graph.name)}", row[1][name_at])]
+        found = [row for row in found if row[1][name_at].endswith(graph.name)] or found
         if len(found) != 1:
             wanted = f"{graph.collection or '...'}:{graph.name}"
             raise InputError(f"{path}: has {len(found)} rows for {wanted}; it needs one (see --collection)")

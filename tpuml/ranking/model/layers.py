@@ -11,10 +11,19 @@ import jax.numpy as jnp
 import jraph
 from jaxtyping import Array, Float
 
+from tpuml.core import platforms
+
 _UNIFORM = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
 
 Parts = list[Array]
 """A tensor cut along its channels. XLA does not vectorise a loop that a concatenation has been fused into."""
+
+
+def _product(matrix: Array, x: Array) -> Array:
+    """Merging the other axes is twice as fast on a CPU, but would gather configs that are spread over devices."""
+    if platforms.on_one_cpu():
+        return (matrix @ x.reshape(len(x), -1)).reshape(-1, *x.shape[1:])
+    return jnp.tensordot(matrix, x, 1)
 
 
 class Affine(NamedTuple):
@@ -24,8 +33,9 @@ class Affine(NamedTuple):
     def __call__(self, *parts: Array) -> Array:
         """Applied to the channels of all parts."""
         kernels = jnp.split(self.kernel, len(parts))
-        y = sum(kernel.T @ x.reshape(len(x), -1) for kernel, x in zip(kernels, parts, strict=True))
-        return jnp.reshape(y if self.bias is None else y + self.bias[:, None], (-1, *parts[0].shape[1:]))
+        first, *rest = (_product(kernel.T, x) for kernel, x in zip(kernels, parts, strict=True))
+        y = sum(rest, first)
+        return y if self.bias is None else y + self.bias.reshape(-1, *[1] * (y.ndim - 1))
 
 
 class Linear(nn.Module):

@@ -1,6 +1,7 @@
 """tpuml's own task-graph JSON."""
 
 import json
+import re
 from collections import Counter
 from typing import Any, TypeVar
 
@@ -26,9 +27,9 @@ class _Graph(msgspec.Struct, forbid_unknown_fields=True):
 
 
 def parse_json(text: str) -> dict[str, Any]:
-    """A JSON object in which no key is given twice."""
+    """A JSON object in which no key is given twice. Whole lines may be comments."""
     try:
-        document = json.loads(text, object_pairs_hook=_unique_keys)
+        document = json.loads(re.sub(r"(?m)^[ \t]*(//|#).*", "", text), object_pairs_hook=_unique_keys)
     except InputError:
         raise
     except (ValueError, RecursionError) as error:

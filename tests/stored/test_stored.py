@@ -1,0 +1,32 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tpuml import placement, ranking, scheduling
+from tpuml.core import model_file
+from tpuml.core.settings import override
+
+PACKAGES = {"rank": ranking, "schedule": scheduling, "place": placement}
+
+
+@pytest.mark.parametrize(
+    "stored", sorted(Path(__file__).parent.glob("version-*/*")), ids=lambda path: f"{path.parent.name}-{path.name}"
+)
+def test_stored_shards_runs_and_models_open_whole(tpuml, stored, tmp_path):
+    folder, package = shutil.copytree(stored, tmp_path / "copy"), PACKAGES[stored.name]
+    shards, run, model = (
+        tpuml("info", folder / own, "--json")[0] for own in ("shards", "run", "run/model.safetensors")
+    )
+    assert (shards["counts"]["train"], shards["counts"]["valid"], run["step"], model["task"]) == (3, 2, 2, stored.name)
+    before, logged = model_file.load(folder / "run"), (folder / "run/metrics.jsonl").read_text()
+    settings = override(package.PRESETS["default"], run["settings"])
+    assert (
+        model_file.fingerprint(package.train(folder / "shards", folder / "run", settings).weights)
+        == model["weights_sha256"]
+    )
+    after = package.train(folder / "shards", folder / "run", override(settings, {"steps": 3}))
+    assert model_file.flatten(after.weights).keys() == model_file.flatten(before.weights).keys()
+    *same, new = (folder / "run/metrics.jsonl").read_text().splitlines(keepends=True)
+    assert ("".join(same), json.loads(new)["step"]) == (logged, 3)

@@ -1,0 +1,48 @@
+"""The manual's `sh` and `python` blocks run, page by page, in an empty folder. Other blocks need data or a cloud."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if re.search("```(sh|python)", page.read_text())], ids=lambda page: page.stem
+)
+def test_commands_and_snippets_run(tpuml, page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    for kind, block in re.findall(r"```(sh|python)\n(.*?)```", page.read_text(), re.DOTALL):
+        if kind == "python":
+            exec(block, {})
+        for program, *arguments in (shlex.split(line, comments=True) for line in block.splitlines() if kind == "sh"):
+            assert program in ("tpuml", "make")
+            if program == "tpuml":
+                tpuml(*arguments)
+
+
+def test_the_readmes_example_prints_what_it_shows(tpuml, monkeypatch, tmp_path):
+    command, shown = re.search(r"\$ .venv/bin/tpuml (.*)\n(.*)", PAGES[0].read_text()).groups()
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    [found] = tpuml(*shlex.split(command), "--json")
+    assert f"makespan {found['makespan']}, lower_bound {found['lower_bound']}," in shown
+
+
+def test_the_targets_files_and_links_that_it_names_exist():
+    targets = re.findall(
+        r"(?m)^([\w-]+):",
+        "".join((ROOT / name).read_text() for name in ("Makefile", "experiments/Makefile", "experiments/tpu.mk")),
+    )
+    for page in PAGES:
+        text = page.read_text()
+        assert set(re.findall(r"(?m)(?:`|^)make (?:--dry-run )?([a-z][\w-]*)", text)) <= set(targets)
+        assert all((page.parent / link).exists() for link in re.findall(r"\]\((?!http)([^)#]+)", text))
+        assert all(
+            (ROOT / "tpuml" / name).exists() or (ROOT / name).exists()
+            for name in re.findall(r"`(\w+/[\w/]+\.py)`", text)
+        )
