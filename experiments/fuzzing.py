@@ -1,4 +1,4 @@
-"""Feeds every parser damaged copies of valid files, for so many minutes. Each must end in a result or an `InputError`."""
+"""Feeds every parser damaged copies of valid files, for some minutes. Each must give a result or an `InputError`."""
 
 import gzip
 import io
@@ -88,7 +88,8 @@ def targets() -> Iterator[Target]:
     yield from (place(path, blocks) for path in (blocks, *others))
     lef = "UNITS DATABASE MICRONS 1000 ; END UNITS\nMANUFACTURINGGRID 0.01 ;\nLAYER m1 TYPE ROUTING ; END m1\n"
     lef += "SITE s SIZE 0.2 BY 1 ; END s\nMACRO M CLASS BLOCK ; SIZE 2 BY 3 ; SYMMETRY X Y ; ORIGIN 0 0 ;\n"
-    lef += "PIN p PORT LAYER m1 ; RECT 0 0 0.1 0.1 ; END END p END M\nMACRO C CLASS CORE ; SIZE 0.4 BY 1 ; PIN p END p END C\n"
+    lef += "PIN p PORT LAYER m1 ; RECT 0 0 0.1 0.1 ; END END p END M\nMACRO C CLASS CORE ; SIZE 0.4 BY 1 ;"
+    lef += " PIN p END p END C\n"
     design = "DESIGN d ;\nUNITS DISTANCE MICRONS 1000 ;\nDIEAREA ( 0 0 ) ( 9000 9000 ) ;\n"
     design += "ROW r s 0 0 N DO 40 BY 1 STEP 200 0 ;\nTRACKS X 0 DO 40 STEP 200 LAYER m1 ;\nCOMPONENTS 2 ;\n"
     design += "- a M + PLACED ( 0 2000 ) N ;\n- b C + FIXED ( 0 0 ) FS ;\nEND COMPONENTS\n"

@@ -1,4 +1,4 @@
-"""The plain data in pickle files, which two public sources use. The opcodes are only read: nothing is imported or run."""
+"""The plain data in pickle files, which two public sources use. Opcodes are only read: nothing is imported or run."""
 
 import io
 import pickletools
@@ -18,7 +18,7 @@ class _Call(dict):
 
 
 def read(path: Path) -> Any:
-    """A `.pkl` file's value, or the one object in an `.npy` file. Lists, tuples, dictionaries, numbers and text survive."""
+    """A `.pkl` file's value, or the one object in an `.npy` file."""
     file, is_array = io.BytesIO(path.read_bytes()), path.suffix == ".npy"
     if is_array:
         np.lib.format.read_magic(file)

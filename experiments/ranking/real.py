@@ -83,8 +83,8 @@ def alexnet() -> None:
 def ideas() -> None:
     """Each on unet3d's held-out configs, and from there to two other graphs: means of three splits and seeds."""
     winners = {"kind": "winners", "cross_config": True}
-    plain, small = {"logarithms": False, "both_directions": False}, {"steps": 400, "configs": 64, "chunk": 64}
-    as_published = {**small, "learning_rate": 2e-3}
+    plain, small = {"logarithms": False, "both_directions": False}, {"configs": 64, "chunk": 64}
+    as_published = {**small, "steps": 400, "learning_rate": 2e-3}
     variants: dict[str, dict[str, Any]] = {
         "the winners' network, width 64": {**as_published, "network": winners | plain},
         "with signed logarithms": {**as_published, "network": winners | plain | {"logarithms": True}},

@@ -1,4 +1,4 @@
-"""The paper's experiments, one model a set: `write SET FOLDER` gives its training graphs, and `test SET RUN` its row."""
+"""The paper's experiments, one model a set: `write SET FOLDER` gives training graphs, and `test SET RUN` its row."""
 
 import sys
 from collections.abc import Iterable

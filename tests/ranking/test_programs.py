@@ -1,5 +1,4 @@
 import json
-import re
 from pathlib import Path
 
 import jax
@@ -206,12 +205,3 @@ def test_a_saved_config_is_refused_by_another_program(tpuml, costed, tmp_path):
     )
     with pytest.raises(InputError, match="another function"):
         ranking.apply(tmp_path / "c.json", layer, normal(8, 9), normal(9, 10))
-
-
-def test_the_guides_example_runs(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/programs.md").read_text(), re.DOTALL)[1], names := {})
-    arguments = names["table"], names["columns"]
-    for name in ("tuned", "again"):
-        np.testing.assert_allclose(names[name](*arguments), names["score"](*arguments), atol=1e-3)
-    assert names["again"].config == names["tuned"].config

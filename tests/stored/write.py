@@ -1,4 +1,4 @@
-"""Writes fixtures of the current stored formats, in a folder named for their version. Those of a release never change."""
+"""Writes fixtures of the current stored formats, in a folder named for their version. Released ones never change."""
 
 import shutil
 import tempfile

@@ -14,7 +14,7 @@ from tpuml.cli.flags import Display, Inline, Positional, Repeated
 from tpuml.core import files, settings, tables
 from tpuml.core.clock import Stopwatch, start_up
 from tpuml.core.errors import InputError, listed
-from tpuml.scheduling.settings import TASK, Policy, Roofline
+from tpuml.scheduling.settings import TASK, Roofline, Solving
 
 
 @dataclass(frozen=True)
@@ -70,11 +70,10 @@ def prepare(
 def solve(
     inputs: Positional[list[Path]],
     resources: Inline[Resources],
-    search: Inline[settings.Search],
+    solving: Inline[Solving],
     display: Inline[Display],
     out: Path | None = None,
     model: Path | None = None,
-    policy: Policy = "learned",
 ) -> None:
     """Find a short schedule.
 
@@ -83,7 +82,6 @@ def solve(
             program as .pb, HLO text or FILE.py:NAME.
         out: A .json, .csv or .trace.json file. With several inputs or a folder, a folder that gets STEM.json for each.
         model: A run or a model file. By default, the shipped weights.
-        policy: The learned policy, or a classical rule.
     """
     from tpuml.scheduling.formats import SUFFIXES
 
@@ -100,7 +98,7 @@ def solve(
         problem = scheduling.read(path, **resources.options())
         with start_up():
             solver = scheduling.solve
-        schedule = solver(problem, model=model, policy=policy, **asdict(search), watch=watch)
+        schedule = solver(problem, model=model, watch=watch, **asdict(solving))
         if target:
             scheduling.write(schedule, target)
         figures = {**_figures(schedule), "policy": schedule.policy, "samples": schedule.samples}

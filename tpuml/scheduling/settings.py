@@ -3,10 +3,18 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from tpuml.core.settings import Count, NonNegative, Positive, Training
+from tpuml.core.settings import Count, NonNegative, Positive, Search, Training
 
 TASK = "schedule"
 Policy = Literal["learned", "critical-path", "shortest-first", "most-operations"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Solving(Search):
+    """How a problem is scheduled."""
+
+    policy: Policy = "learned"
+    """The learned policy, or a classical rule."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,19 +2,18 @@
 
 from functools import cache
 from pathlib import Path
-from typing import get_args
 
 import numpy as np
 
 from tpuml.core import files, kernels, model_file, settings
 from tpuml.core.clock import Stopwatch, start_up
-from tpuml.core.errors import InputError, located
+from tpuml.core.errors import located
 from tpuml.core.model_file import Model
 from tpuml.scheduling import baselines, bounds
 from tpuml.scheduling.instance import Instance, build
 from tpuml.scheduling.scoring import score
 from tpuml.scheduling.search import population
-from tpuml.scheduling.settings import TASK, Policy, Settings
+from tpuml.scheduling.settings import TASK, Settings, Solving
 from tpuml.scheduling.types import Problem, Schedule
 
 SHIPPED = Path(__file__).parent / "weights" / "scheduler.safetensors"
@@ -26,25 +25,14 @@ _TASKS_AT_ONCE = 30_000
 
 
 def solve(
-    problem: Problem,
-    *,
-    model: Model | files.PathLike | None = None,
-    policy: Policy = "learned",
-    samples: int | None = None,
-    refine: bool = True,
-    time_limit: float | None = None,
-    seed: int = 0,
-    watch: Stopwatch | None = None,
+    problem: Problem, *, model: Model | files.PathLike | None = None, watch: Stopwatch | None = None, **options: object
 ) -> Schedule:
-    """A short, legal schedule, with a lower bound. The options are those of `tpuml schedule solve`.
+    """A short, legal schedule, with a lower bound. The options are the fields of `settings.Solving`, such as `seed=1`.
 
     Ctrl-C during the search returns the best so far, marked `interrupted`. A time limit counts from `watch`.
     """
-    search = settings.parse(
-        settings.Search, {"samples": samples, "refine": refine, "time_limit": time_limit, "seed": seed}
-    )
-    if policy not in get_args(Policy):
-        raise InputError(f"there is no policy {policy!r}; choose from {', '.join(get_args(Policy))}")
+    search = settings.override(Solving(), options)
+    policy, refine = search.policy, search.refine
     with kernels.Supervisor(watch, search.time_limit) as supervisor:
         instance = build(problem)
         bound = bounds.lower_bound(instance)
@@ -55,7 +43,9 @@ def solve(
         if refine and policy == "learned":  # so that the answer is never worse than the classical rule's
             starts = _best([*starts, baselines.schedule(instance, "critical-path")], instance)
         start = (
-            population.refine(instance, starts, bound, seed, supervisor) if refine and instance.groups else starts[0]
+            population.refine(instance, starts, bound, search.seed, supervisor)
+            if refine and instance.groups
+            else starts[0]
         )
     verdict = score(Schedule(problem, start, bound))
     if not verdict.legal:
