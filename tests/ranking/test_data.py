@@ -120,3 +120,11 @@ def test_real_graphs_prune_to_their_known_sizes(data):
         graph = ranking.read(data / "ranking" / path)
         assert (len(pruning.prune(graph).opcode), len(graph.configs.distinct())) == sizes
     assert graph.collection == "layout:xla:default"
+
+
+def test_failed_runs_are_neither_learned_nor_scored(graph, tmp_path):
+    ranking.write(replace(graph.with_rows(np.arange(5)), runtime=np.array([30, 0, 10, 20, -1])), tmp_path / "g.npz")
+    shards, read = Shards(ranking.prepare([tmp_path / "g.npz"], tmp_path / "s")), ranking.read(tmp_path / "g.npz")
+    assert stored(shards, shards.train[0])["runtime"].tolist() == [30, 10, 20]
+    verdict = ranking.score(ranking.Ranking(read, np.array([1, 2, 3, 0, 4])))
+    assert (verdict.kendall_tau, verdict.slowdown) == (1, 3)

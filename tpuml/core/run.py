@@ -86,7 +86,7 @@ def check_folder(folder: storage.Location, objective: Objective, parts: tuple[st
         return
     header = _header(folder, objective.task)
     if header["data"] != objective.data:
-        raise InputError(f"{folder}: was trained on other data; name a new folder, and start from this run's weights")
+        raise InputError(f"{folder}: was trained on other data, or from another model; repeat those, or name a new run")
     for name, value in json.loads(json.dumps(asdict(objective.settings))).items():
         before = header["settings"].get(name, value)
         if name not in objective.may_change and before != value:

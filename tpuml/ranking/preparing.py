@@ -36,23 +36,20 @@ def prepare(
     """Write labelled graphs as shards. Training graphs keep one row of each distinct config.
 
     `hold_out` distinct configs of each graph go to `out/held_out/STEM.npz` instead, and no copy of them stays.
-    Validation graphs keep only the rows of the official `indices`, if those are given.
+    Validation graphs keep only the rows of the official `indices`, if those are given. Failed runs are left out.
     """
     check_naturals(hold_out=hold_out, seed=seed)
 
     def make(job: sharding.Job) -> sharding.Entry:
         graph = formats.read(job.source, collection)
         with located(job.source):
+            runtimes(graph)
+            judged = official.read(indices, graph) if indices and job.split == "valid" else np.arange(len(graph.failed))
+            graph = graph.with_rows(judged[~graph.failed[judged]])
             (distinct, group), runtime, extras = graph.configs.groups(), runtimes(graph), {}
             if len(np.unique(runtime[distinct])) < 2:
                 return sharding.Entry(str(job.source))
-            rows = (
-                distinct
-                if job.split == "train"
-                else official.read(indices, graph)
-                if indices
-                else np.arange(len(group))
-            )
+            rows = distinct if job.split == "train" else np.arange(len(group))
             if hold_out:
                 if len(distinct) < hold_out + 2:
                     raise InputError(

@@ -26,10 +26,11 @@ class Score:
 
 
 def runtimes(graph: Graph) -> np.ndarray:
-    """What orders the configs: nanoseconds, or for tiles their ratio to the default's."""
-    if graph.runtime is None:
+    """Nanoseconds, or for tiles their ratio to the default's. A failed run counts as the slowest."""
+    if graph.runtime is None or graph.failed.all():
         raise InputError("has no runtimes, as in the dataset's test files; it can only be predicted")
-    return graph.runtime if graph.normaliser is None else graph.runtime / graph.normaliser
+    runtime = graph.runtime if graph.normaliser is None else graph.runtime / np.where(graph.failed, 1, graph.normaliser)
+    return np.where(graph.failed, runtime[~graph.failed].max(), runtime)
 
 
 def tau(predicted: np.ndarray, measured: np.ndarray) -> float:
@@ -62,4 +63,5 @@ def score(ranking: Ranking, rows: np.ndarray | None = None) -> Score:
     place = np.zeros(len(runtime), int)
     place[known[::-1]] = np.arange(len(known))[::-1]
     judged = np.flatnonzero(times_listed) if rows is None else rows[times_listed[rows] > 0]
+    judged = judged[~ranking.graph.failed[judged]]
     return Score(tau(place[judged], runtime[judged]), None, slowdown, faults)

@@ -44,7 +44,7 @@ class Settings(Training):
     network: Network = Network()
     configs: Count = 256
     """Configs of one graph per step."""
-    label: Literal["first", "minimum"] = "first"
+    label: Literal["first", "minimum"] = "minimum"
     """Of a config that was measured more than once."""
     chunk: Count = 256
     """The most configs that are scored together."""
@@ -63,6 +63,7 @@ _PAPER = Settings(
     validate_every=5000,
     network=replace(_WINNERS, logarithms=False, both_directions=False),
     configs=16_384,
+    label="first",
     chunk=16_384,
 )
 _STEPS_PER_GRAPH = 200

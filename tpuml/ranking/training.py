@@ -1,5 +1,7 @@
 """Pairwise ranking of one graph's configs per step."""
 
+import hashlib
+import json
 from collections.abc import Sequence
 from dataclasses import asdict
 from functools import lru_cache
@@ -68,6 +70,8 @@ class RankingObjective(PairwiseObjective):
     def __init__(self, shards: Shards, settings: Settings, statistics: Statistics | None = None) -> None:
         super().__init__(settings, statistics or shards.statistics)
         self.shards, self.data, self._graph = shards, shards.manifest["sha256"], lru_cache(8)(self._read)
+        if statistics and statistics != shards.statistics:  # a run cannot continue under another scaling
+            self.data += hashlib.sha256(json.dumps(statistics, sort_keys=True).encode()).hexdigest()
         # The work of a tile graph follows its configs, and that of a layout graph its nodes.
         order = [3, 0, 1, 2] if self.is_tile else [0, 1, 2, 3]
         sizes = [[own.sizes[name] for name in ("nodes", "edges", "rows", "configs")] for own in shards.train]

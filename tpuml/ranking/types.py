@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from tpuml.ranking.configs import Configs
 from tpuml.ranking.settings import COLLECTIONS
@@ -23,7 +23,7 @@ class Graph:
     """None of a tile graph's nodes: its configs are of the whole kernel."""
     configs: Configs
     runtime: Int[np.ndarray, " configs"] | None
-    """Nanoseconds. None for an unlabelled graph."""
+    """Nanoseconds. None for an unlabelled graph, and not positive for a run that failed."""
     splits: Int[np.ndarray, "1 splits"]
     """Where the major computations begin. Kept only to be written back."""
     normaliser: Int[np.ndarray, " configs"] | None = None
@@ -36,6 +36,12 @@ class Graph:
     @property
     def is_tile(self) -> bool:
         return not len(self.configurable)
+
+    @property
+    def failed(self) -> Bool[np.ndarray, " configs"]:
+        """The configs that have no valid label."""
+        labels = [own for own in (self.runtime, self.normaliser) if own is not None]
+        return np.any([own <= 0 for own in labels], axis=0) | np.full(len(self.configs.choice), self.runtime is None)
 
     def with_rows(self, rows: np.ndarray) -> "Graph":
         """The graph with these configs alone."""

@@ -25,8 +25,6 @@ def read(path: files.PathLike, collection: str | None = None) -> Graph:
         nodes, is_tile = len(opcode), "config_feat" in archive
         if not nodes or not len(runtime):
             raise InputError("needs at least one node and one config; leave it out")
-        if np.any(runtime < 0) or (runtime.any() and not runtime.all()):
-            raise InputError(f"config {runtime.argmin()} has a runtime of {runtime.min()}; remove failed runs")
         if collection and is_tile != (collection.lower() == TILE):
             raise InputError(f"is a {'tile' if is_tile else 'layout'} graph, so not of {collection}; drop --collection")
         told = {key: str(archive.read(key)) for key in ("collection", "device") if key in archive}
@@ -39,7 +37,7 @@ def read(path: files.PathLike, collection: str | None = None) -> Graph:
             edges=_checked(
                 "edge_index", edges if edges.size else edges.reshape(0, 2), (edges.size // 2, 2), nodes
             ).astype(int),
-            runtime=runtime if runtime.any() else None,
+            runtime=runtime if np.any(runtime > 0) else None,
             splits=archive.read("node_splits") if "node_splits" in archive else np.array([[0, nodes]]),
             details=_details(archive, nodes),
             device=told.get("device"),
@@ -60,8 +58,6 @@ def _layout_configs(archive: arrays.Archive, count: int, nodes: int) -> dict[str
 def _tile_configs(archive: arrays.Archive, count: int) -> dict[str, Any]:
     values = _checked("config_feat", archive.read("config_feat"), (count, schema.TILE_VALUES))
     normaliser = _checked("config_runtime_normalizers", archive.read("config_runtime_normalizers"), (count,))
-    if np.any(normaliser <= 0):
-        raise InputError(f"config {normaliser.argmin()} has a normaliser of {normaliser.min()}; remove failed runs")
     return {"configurable": np.zeros(0, int), "configs": configs.pack_tiles(values), "normaliser": normaliser}
 
 
