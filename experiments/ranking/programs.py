@@ -25,7 +25,7 @@ from tpuml.ranking.scoring import tau
 
 CORPUS, WORK = OUT / "corpus", OUT / "programs"
 SETTINGS = override(
-    ranking.PRESETS["default"], {"steps": 3000, "learning_rate": 3e-3, "weight_decay": 0.3, "configs": corpus.CONFIGS}
+    ranking.PRESETS["default"], {"steps": 1000, "learning_rate": 3e-3, "weight_decay": 0.3, "configs": corpus.CONFIGS}
 )
 
 

@@ -82,19 +82,22 @@ def alexnet() -> None:
 
 def ideas() -> None:
     """Each on unet3d's held-out configs, and from there to two other graphs: means of three splits and seeds."""
-    winners = {"kind": "winners", "cross_config": True}
-    plain, small = {"logarithms": False, "both_directions": False}, {"configs": 64, "chunk": 64, "label": "first"}
+    winners = {"kind": "winners", "blocks": 2, "cross_config": True}
+    plain, small = (
+        {"logarithms": False, "both_directions": False},
+        {"configs": 64, "chunk": 64, "label": "first", "network": {"blocks": 2}},
+    )
     as_published = {**small, "steps": 400, "learning_rate": 2e-3}
     variants: dict[str, dict[str, Any]] = {
         "the winners' network, width 64": {**as_published, "network": winners | plain},
         "with signed logarithms": {**as_published, "network": winners | plain | {"logarithms": True}},
         "with both directions": {**as_published, "network": winners | plain | {"both_directions": True}},
-        "the summed network": small,
-        "without logarithms": {**small, "network": {"logarithms": False}},
-        "with one direction": {**small, "network": {"both_directions": False}},
+        "the summed network, two blocks": small,
+        "without logarithms": {**small, "network": {"blocks": 2, "logarithms": False}},
+        "with one direction": {**small, "network": {"blocks": 2, "both_directions": False}},
         "with the minimum over duplicates (the default)": {**small, "label": "minimum"},
         "with weight averaging": small,
-        "without graph blocks": {**small, "network": {"blocks": 0}},
+        "without graph blocks (the default)": {**small, "network": {"blocks": 0}},
     }
     splits, others = [split("unet3d", 136, seed) for seed in range(3)], ("alexnet", "unet_3d, random")
     tests = [ranking.read(path(name)) for name in others]

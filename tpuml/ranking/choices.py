@@ -10,6 +10,7 @@ _SIZE, _DEFAULT, _CONTRACTED, _BATCHED, _INDEXED, _FEATURE, _RUNS = range(7)
 """`_RUNS` is how often the whole tensor is touched: a gather touches a fraction of its table."""
 _TILE = np.array([128, 8])
 """A TPU pads the two minor axes to these."""
+_PASSED_THROUGH = 4
 FACTS = 30
 
 
@@ -21,6 +22,21 @@ def operands(graph: Graph) -> np.ndarray:
     place, found = np.arange(len(consumer)) - np.searchsorted(consumer, consumer), np.full((len(graph.opcode), 2), -1)
     found[consumer[place < 2], place[place < 2]] = operand[place < 2]
     return found
+
+
+def makers(graph: Graph) -> np.ndarray:
+    """(configurable nodes, 2): the configurable node behind each operand, or -1.
+
+    In the dataset, a layout passes through a few nodes that keep the shape. In users' programs, it does not.
+    """
+    used, maker, shape = operands(graph), np.full(len(graph.opcode) + 1, -1), graph.features[:, schema.DIMENSIONS]
+    maker[graph.configurable] = np.arange(len(graph.configurable))
+    alike = np.where(
+        np.all(shape[used] == shape[:, None], axis=2) & (graph.opcode != schema.TRANSPOSE)[:, None], used, -1
+    )
+    for _ in range(0 if graph.details else _PASSED_THROUGH):
+        maker[:-1] = np.where(maker[:-1] < 0, maker[alike].max(axis=1), maker[:-1])
+    return maker[used[graph.configurable]]
 
 
 def tensors(graph: Graph, features: np.ndarray) -> np.ndarray:

@@ -32,7 +32,7 @@ class Effects(NamedTuple):
     minor: AnyArray
     """Its two minor axes, as two digits to `MINOR_BASE`."""
     source: AnyArray
-    """For the operands alone: the configurable node that makes it, or -1."""
+    """For the operands alone: the configurable node that sets its layout, or -1."""
 
 
 class Inputs(NamedTuple):

@@ -22,7 +22,7 @@ class Pruned(NamedTuple):
     tensors: np.ndarray
     """What each configurable node's three layouts apply to, from `choices.tensors`."""
     sources: np.ndarray
-    """For the two operands of each configurable node: which configurable node makes it, or -1."""
+    """For the two operands of each configurable node: which configurable node sets its layout, or -1."""
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -42,9 +42,7 @@ def prune(graph: Graph) -> Pruned:
     opcode = np.where(graph.opcode < schema.OPCODES, graph.opcode, 0)
     table, first, _ = graph.configs
     tensors = choices.tensors(graph, features)
-    numbers = np.full(len(kept) + 1, -1)
-    numbers[graph.configurable] = np.arange(len(graph.configurable))
-    sources = numbers[choices.operands(graph)[graph.configurable]]
+    sources = choices.makers(graph)
     return Pruned(
         features[kept], opcode[kept], position[edges], position[graph.configurable], table, first, tensors, sources
     )

@@ -25,7 +25,7 @@ class Network:
     """`summed` adds up what each node's choice costs. `winners` is the published one, and the only one for tiles."""
     width: Annotated[int, msgspec.Meta(ge=16, multiple_of=16)] = 64
     """Channels per node."""
-    blocks: Natural = 2
+    blocks: Natural = 0
     """Graph blocks. Those of `summed` see the graph, and not the config."""
     cross_config: bool = False
     """`winners` only: attention across the configs of a chunk."""
@@ -52,7 +52,7 @@ class Settings(Training):
     """Predictions averaged, each with the configs dealt into other chunks."""
 
 
-_WINNERS = Network(kind="winners", width=256, cross_config=True, dropout=0.2)
+_WINNERS = Network(kind="winners", width=256, blocks=2, cross_config=True, dropout=0.2)
 _DEFAULT = Settings(steps=3000, learning_rate=5e-3, warmup=0.05, weight_decay=0.01)
 _PAPER = Settings(
     steps=100_000,

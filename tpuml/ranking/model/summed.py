@@ -1,7 +1,7 @@
 """The default layout network. A runtime is nearly a sum over tensors, so nearly all work is done once per choice.
 
-Each choice gives each of its tensors a few costs, in proportion to the tensor's size. An operand has further costs that
-depend on the layout that its maker chose. A config only adds up the costs of its choices.
+Each choice gives each of its tensors a few costs, most in proportion to the tensor's size. An operand has further
+costs that depend on the layout that its maker chose. A config only adds up its choices' costs.
 """
 
 import flax.linen as nn
@@ -15,9 +15,10 @@ from tpuml.ranking.features import MINOR_BASE, Inputs
 from tpuml.ranking.model.layers import Linear, gelu, sage, with_messages
 from tpuml.ranking.settings import Network
 
-_COSTS = 8
-_CONTEXT_GAIN, _COST_GAIN = 0.1, 0.05
-"""Both start small, so that training first learns what holds for a tensor in any graph."""
+_COSTS, _FLAT_COSTS = 10, 2
+"""Of each tensor; the flat ones do not grow with its size."""
+_CONTEXT_GAIN, _COST_GAIN, _FLAT_GAIN = 0.1, 0.05, 0.1
+"""All start small, so that training first learns what holds for a tensor in any graph."""
 
 
 def _dense(x: Array, outputs: int) -> Array:
@@ -73,4 +74,5 @@ class SummedRanker(nn.Module):
         rows += gelu(_dense(rows, width))
         tensors = gelu(_dense(facts.T, width // 2) + _CONTEXT_GAIN * _dense(rows, width // 2)[:, None])
         tensors += gelu(_dense(tensors, width // 2))
-        return _dense(tensors, 4 * _COSTS).reshape(4, _COSTS, *share.T.shape) * share.T
+        scale = jnp.stack([share.T] * (_COSTS - _FLAT_COSTS) + [_FLAT_GAIN * (share.T > 0)] * _FLAT_COSTS)
+        return _dense(tensors, 4 * _COSTS).reshape(4, *scale.shape) * scale

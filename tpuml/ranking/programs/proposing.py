@@ -15,7 +15,8 @@ from tpuml.ranking.settings import TILE, Settings
 from tpuml.ranking.training import PairwiseObjective
 from tpuml.ranking.types import Graph
 
-_FITTING = {"steps": 60, "learning_rate": 5e-4, "warmup": 0, "weight_decay": 0, "configs": 64, "seed": 0}
+_FITTING = {"steps": 150, "learning_rate": 1e-2, "warmup": 0, "weight_decay": 0, "configs": 64, "seed": 0}
+"""Hard enough to tell apart nodes that differ only in their numbers."""
 _RESOLUTION = 0.02
 """Runtimes that differ by less than this share count as ties."""
 _CLIMBS = 8

@@ -14,6 +14,8 @@ from tpuml.scheduling.search import justification, tabu
 
 LARGEST = 64
 _SMALLEST = 2
+_NEAR_ENOUGH = 1e-3
+"""Fractional durations hardly ever meet the bound, so without a time limit the search ends this near to it."""
 _SPREAD = 0.5
 """The least distance between members at first, over the mean distance in the first generation."""
 
@@ -31,6 +33,8 @@ def refine(
     """The best schedule found from these, which come best first. It is never worse than the first."""
     method, watch = tabu if tabu.applies(instance) else justification, supervisor.watch
     tasks, goal = len(instance.duration), bound * (1 + bounds.TOLERANCE / 2)
+    if not watch.limit and np.any(instance.duration % 1):
+        goal = bound * (1 + _NEAR_ENOUGH)
     budget = (
         1e9 * (watch.limit - watch.seconds) * kernels.cores() if watch.limit else min(4e4 * tasks**2, 4e9 + 2e5 * tasks)
     )
