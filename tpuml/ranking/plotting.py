@@ -34,7 +34,13 @@ def _draw(axes: Axes, ranking: Ranking) -> None:
         return
     measured = np.searchsorted(np.sort(runtimes(graph)), runtimes(graph)[order])
     axes.plot([0, len(order)], [0, len(order)], color="#999999", linewidth=0.8)
-    axes.plot(measured, ".", markersize=3, alpha=min(0.7, 25 / np.sqrt(len(order) + 1)), rasterized=True)
+    axes.plot(
+        measured,
+        ".",
+        markersize=3 if len(order) > 200 else 8,
+        alpha=min(0.7, 25 / np.sqrt(len(order) + 1)),
+        rasterized=True,
+    )
     verdict = score(ranking)
     figure = f"tile score {verdict.tile_score:.3f}" if graph.is_tile else f"Kendall's tau {verdict.kendall_tau:.3f}"
     summary = f"{figure}; first pick takes {verdict.slowdown:.3f} of the best time"
