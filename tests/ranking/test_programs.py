@@ -182,10 +182,10 @@ def test_tune_finds_the_inputs_that_gain_and_leaves_those_that_change(costed):
 
 
 def test_a_lucky_measurement_is_not_a_gain(tpuml, costed, tmp_path):
-    costed(dict.fromkeys((f"{kind} {index}" for kind in ("input", "product") for index in range(4)), 1.0), noise=0.035)
-    tuned = ranking.tune(layer, normal(8, 9), normal(9, 10), policy="random")
-    assert min(ratio for _, ratio in tuned.trials) < 0.975
-    assert (tuned.speedup, tuned.config.layouts) == (1, {})
+    costed(dict.fromkeys((f"{kind} {index}" for kind in ("input", "product") for index in range(4)), 1.0), noise=0.022)
+    runs = [ranking.tune(layer, normal(8, 9), normal(9, 10), policy="random", seed=seed) for seed in range(12)]
+    assert min(ratio for tuned in runs for _, ratio in tuned.trials) < 0.95
+    assert all((tuned.speedup, tuned.config.layouts) == (1, {}) for tuned in runs)
 
 
 def test_a_saved_config_is_refused_by_another_program(tpuml, costed, tmp_path):
