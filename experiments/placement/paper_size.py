@@ -12,7 +12,6 @@ from experiments.placement import circuits
 from tpuml import placement
 from tpuml.core.clock import Stopwatch
 from tpuml.core.compilation import Compiled
-from tpuml.core.memory import reuse_freed_memory
 from tpuml.core.shards import Shards
 from tpuml.core.trainer import Trainer
 from tpuml.placement import autoencoder, features, macros, policy
@@ -22,7 +21,6 @@ PAPER = placement.PRESETS["paper"]
 
 
 def speed() -> None:
-    reuse_freed_memory()
     network, key = PAPER.network, jax.random.key(0)
     posed, token = (
         features.pose(macros.extract(circuits.paper_nodes("ibm01")), network),

@@ -6,10 +6,12 @@ import gc
 import importlib
 import logging
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
 
+from tpuml.core import process, signals
 from tpuml.core.errors import InputError
 
 GROUPS = {
@@ -19,6 +21,8 @@ GROUPS = {
     "info": ("versions and devices, or what shards, a run or a model hold", "info"),
 }
 BAD_INPUT, INTERRUPTED = 2, 130
+_TIMING = (["rank", "tune"], ["rank", "collect"])
+"""These time a user's program, which must run as it would in the user's own process."""
 
 
 def run() -> int:
@@ -39,7 +43,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     logger = logging.getLogger("tpuml")
     logger.handlers, logger.propagate = [_Notices()], False
     logger.setLevel(logging.INFO)
-    with warnings.catch_warnings():
+    if arguments[:2] not in _TIMING:
+        process.configure_without_jax()
+    with warnings.catch_warnings(), signals.handled(None, signal.SIGTERM):
         warnings.showwarning = lambda message, *_, **__: _complain(f"note: {message}")
         try:
             return importlib.import_module(f"tpuml.cli.{GROUPS[group][1]}").main(arguments[1:]) or 0

@@ -1,18 +1,13 @@
-"""JAX compilation: once a shape, kept on disk, and off the clock."""
+"""JAX compilation: once a shape, off the clock, and under tpuml's own settings of JAX."""
 
-import math
-import os
 import threading
-from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import jax
-import platformdirs
 
-from tpuml.core import memory
+from tpuml.core import memory, process
 from tpuml.core.clock import announce_compilation, start_up
 
 _ON_CPU: dict[str, Any] = {
@@ -24,18 +19,22 @@ _LOADING_SECONDS = 0.7
 """A program that takes longer is not in the cache."""
 
 
-@cache
-def use_persistent_cache() -> None:
-    """Keep compiled programs in the user's cache folder, unless JAX has been given another."""
-    if jax.config.values["jax_compilation_cache_dir"] is None:
-        folder = os.environ.get("TPUML_CACHE") or platformdirs.user_cache_dir("tpuml")
-        with suppress(OSError):
-            Path(folder).mkdir(parents=True, exist_ok=True)
-            jax.config.update("jax_compilation_cache_dir", folder)
-            # From a folder that cannot be written, programs are only read.
-            jax.config.update(
-                "jax_persistent_cache_min_compile_time_secs", 0 if os.access(folder, os.W_OK) else math.inf
-            )
+@contextmanager
+def own_settings() -> Iterator[None]:
+    """Inside, and on this thread alone, JAX computes as tpuml's models expect, whatever the user has set."""
+    process.refuse_if_forked()
+    with (
+        jax.enable_x64(False),
+        jax.numpy_rank_promotion("allow"),
+        jax.numpy_dtype_promotion("standard"),
+        jax.default_prng_impl("threefry2x32"),
+    ):
+        yield
+
+
+@own_settings()
+def to_device(tree: Any, sharding: Any = None) -> Any:
+    return jax.device_put(tree, sharding)
 
 
 class Compiled:
@@ -46,13 +45,14 @@ class Compiled:
         self.programs: dict[Any, Any] = {}
         self._static = static
 
+    @own_settings()
     def __call__(self, *arguments: Any) -> Any:
         fixed, traced = arguments[: self._static], arguments[self._static :]
         leaves, structure = jax.tree.flatten(traced)
         signature = (fixed, structure, *((x.shape, x.dtype, getattr(x, "sharding", None)) for x in leaves))
         if signature not in self.programs:
             with start_up():
-                use_persistent_cache()
+                process.use_disk_cache()
                 options = _ON_CPU if jax.default_backend() == "cpu" else None
                 lowered, notice = self.jitted.lower(*arguments), threading.Timer(_LOADING_SECONDS, announce_compilation)
                 notice.start()
@@ -62,7 +62,7 @@ class Compiled:
                     notice.cancel()
                 self.programs[signature] = program, program.memory_analysis().temp_size_in_bytes if options else 0  # type: ignore[union-attr]
         program, work_space = self.programs[signature]
-        if work_space < memory.LARGE_BYTES:
+        if work_space < memory.LARGE_BYTES or not process.STATE.configured:
             return program(*traced)
         memory.make_room(work_space)
         return jax.block_until_ready(program(*traced))

@@ -12,6 +12,7 @@ import numpy as np
 import safetensors.numpy
 from jax.experimental import multihost_utils
 
+from tpuml.core import process
 from tpuml.core.clock import start_up
 from tpuml.core.errors import InputError
 from tpuml.core.settings import Hosts
@@ -73,6 +74,7 @@ def own(count: int) -> range:
 
 def from_first(produce: Callable[[], Arrays]) -> Arrays:
     """What the first process produces, on every process. So is its `InputError`, if it raises one."""
+    process.refuse_if_forked()
     if jax.process_count() == 1:
         return produce()
     try:

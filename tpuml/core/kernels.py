@@ -1,50 +1,37 @@
 """Numba kernels on the host: their compilation, random numbers and threads."""
 
-import signal
-import threading
+import copy
+import math
+import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from typing import Any, Self, TypeVar
 
 import numba
 import numpy as np
-from numba.core import event
 
-from tpuml.core.clock import CLOCK, Stopwatch, announce_compilation
+from tpuml.core import signals
+from tpuml.core.clock import Stopwatch, start_up
+from tpuml.core.kernel_cache import KernelCache
 from tpuml.core.settings import cores
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
-
-
-class _OffTheClock(event.Listener):
-    def on_start(self, _: event.Event) -> None:
-        CLOCK.pause()
-
-    def on_end(self, _: event.Event) -> None:
-        CLOCK.resume()
-
-
-class _Announced(event.Listener):
-    def on_start(self, _: event.Event) -> None:
-        announce_compilation()
-
-    def on_end(self, _: event.Event) -> None:
-        pass
-
-
-event.register("numba:compiler_lock", _OffTheClock())
-event.register("numba:compile", _Announced())
+_GRACE_SECONDS = 0.4
+_SHORTEST_LIMIT = 1e-9
+"""A limit of 0 would stand for none."""
 
 
 def kernel(function: F) -> F:
-    """Compile on first use, cache on disk, and release the interpreter lock."""
-    compiled = numba.njit(nogil=True, error_model="numpy")(function)
-    with suppress(RuntimeError):  # neither the package's folder nor the user's cache can be written
-        compiled.enable_caching()
-    return compiled  # type: ignore[return-value]
+    """Compile on first use and off the clock, cache on disk, and release the interpreter lock."""
+    compiled: Any = numba.njit(nogil=True, error_model="numpy")(function)
+    if not numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        compiled.compile = start_up()(compiled.compile)
+        with suppress(RuntimeError):  # neither the package's folder nor the user's cache can be written
+            compiled._cache = KernelCache(compiled)
+    return compiled
 
 
 def leaf_kernel(function: F) -> F:
@@ -75,65 +62,84 @@ def below(stream: np.ndarray, limit: int) -> int:
 
 
 @cache
-def _pool() -> ThreadPoolExecutor:
+def _pool(process: int) -> ThreadPoolExecutor:
+    """A forked process has none of its parent's threads, so each has a pool of its own."""
     return ThreadPoolExecutor(cores())
 
 
 def on_all_cores(function: Callable[[Any], T], jobs: Iterable[Any]) -> list[T]:
     """The function's result for each job, in order."""
-    return list(_pool().map(function, jobs))
+    return list(_pool(os.getpid()).map(function, jobs))
+
+
+def never() -> np.ndarray:
+    """A flag that is never raised, for a kernel that is to run to its end."""
+    return np.zeros(1, bool)
 
 
 class Supervisor:
-    """Runs searches on all cores, and tells them when to stop: at the time limit, or at the first Ctrl-C inside `with`.
+    """Runs searches on all cores, and tells them when to stop: at the time limit, or at a signal inside `with`.
 
-    Kernels poll `used[0]`, and return their best once it reaches 1. A second Ctrl-C interrupts as usual.
+    Kernels that `run` has started poll one of two flags. At `halt[0]` a search returns its best. `overdue[0]` follows
+    shortly after the time limit, and then even the work that makes a result legal gives up, if there is an older one.
     """
 
     def __init__(self, watch: Stopwatch | None, limit: float | None) -> None:
-        self.watch = watch or Stopwatch()
+        self.watch = copy.copy(watch) if watch else Stopwatch()
         self.watch.limit = limit
-        self.used = np.zeros(1)
-        self.interrupted = False
+        self.halt = never()
+        self.overdue = never()
+        self._received = signals.Received()
+        self._handlers = ExitStack()
 
     def __enter__(self) -> Self:
-        is_main = threading.current_thread() is threading.main_thread()
-        self._listening = is_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler
-        if self._listening:
-            signal.signal(signal.SIGINT, self._interrupt)
+        self._received = self._handlers.enter_context(signals.watched())
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.stop()
-        if self._listening:
-            signal.signal(signal.SIGINT, signal.default_int_handler)
+        self.halt[0] = True
+        self.overdue[0] = True
+        self._handlers.close()
 
-    def _interrupt(self, *_: object) -> None:
-        if self.interrupted:
-            raise KeyboardInterrupt
-        self.interrupted = True
-        self.stop()
+    @property
+    def interrupted(self) -> bool:
+        return self._received.number != 0
+
+    @property
+    def remaining(self) -> float:
+        """Seconds; infinite without a limit, and negative past it."""
+        return self.watch.limit - self.watch.seconds if self.watch.limit else math.inf
 
     @property
     def stopped(self) -> bool:
-        return bool(self.used[0] >= 1 or self.watch.used >= 1)
+        return bool(self.halt[0]) or self.interrupted or self.remaining <= 0
 
     def stop(self) -> None:
-        self.used[0] = np.inf
+        self.halt[0] = True
 
     @contextmanager
-    def share(self, share: float) -> Iterator[None]:
-        """Inside, only this share of the remaining time is available."""
+    def share(self, share: float = 1, keeping: float = 0) -> Iterator[None]:
+        """Inside, only this share of the remaining time is available, after `keeping` so many seconds for later."""
         limit = self.watch.limit
-        self.watch.limit = limit and min(limit, self.watch.seconds + share * (limit - self.watch.seconds))
+        if limit:
+            available = self.remaining - keeping
+            self.watch.limit = max(_SHORTEST_LIMIT, self.watch.seconds + min(available, share * available))
         try:
             yield
         finally:
-            self.watch.limit, self.used[0] = limit, np.inf if self.interrupted else 0
+            self.watch.limit = limit
+        self.halt[0] = False
+        self.overdue[0] = False
 
     def run(self, function: Callable[[Any], T], jobs: Iterable[Any]) -> list[T]:
-        futures = [_pool().submit(function, job) for job in jobs]
+        self._raise_flags()
+        futures = [_pool(os.getpid()).submit(function, job) for job in jobs]
         while wait(futures, timeout=0.005).not_done:
-            if self.stopped:
-                self.stop()
+            self._raise_flags()
         return [future.result() for future in futures]
+
+    def _raise_flags(self) -> None:
+        if self.stopped:
+            self.halt[0] = True
+        if self.remaining < -_GRACE_SECONDS:
+            self.overdue[0] = True

@@ -6,6 +6,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from tpuml.core.compilation import own_settings
 from tpuml.core.objective import Tree
 
 AXIS = "data"
@@ -14,6 +15,7 @@ AXIS = "data"
 class DataParallel:
     """By default over this process's devices."""
 
+    @own_settings()
     def __init__(self, devices: Sequence[jax.Device] | None = None) -> None:
         self.mesh = Mesh(np.array(sorted(devices or jax.local_devices(), key=lambda d: d.process_index)), (AXIS,))
         self.whole = NamedSharding(self.mesh, PartitionSpec())
@@ -42,6 +44,7 @@ class DataParallel:
             tree,
         )
 
+    @own_settings()
     def _put(self, tree: Tree, sharding: NamedSharding) -> Tree:
         if not self.mesh.is_multi_process:
             return jax.device_put(tree, sharding)

@@ -1,8 +1,6 @@
 """The one training loop."""
 
 import math
-import signal
-import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -12,10 +10,9 @@ import grain
 import jax
 import numpy as np
 
-from tpuml.core import files, hosts, model_file
-from tpuml.core.compilation import Compiled
+from tpuml.core import files, hosts, model_file, signals
+from tpuml.core.compilation import Compiled, own_settings
 from tpuml.core.errors import InputError
-from tpuml.core.memory import reuse_freed_memory
 from tpuml.core.model_file import Model
 from tpuml.core.objective import Metrics, Objective, Tree
 from tpuml.core.progress import tracked
@@ -31,8 +28,8 @@ _Unlogged = list[tuple[int, Metrics, dict[str, np.ndarray]]]
 class Trainer:
     """Fits an objective on all devices of all processes. Fitting again compiles nothing."""
 
+    @own_settings()
     def __init__(self, objective: Objective, devices: Sequence[jax.Device] | None = None) -> None:
-        reuse_freed_memory()
         self.objective = objective
         self.settings = objective.settings
         self.stepper = Stepper(objective, devices)
@@ -40,6 +37,7 @@ class Trainer:
         """Seconds that steps, other than the first, have waited for their input."""
         self._init = Compiled(lambda seed: objective.init(jax.random.key(seed)))
 
+    @own_settings()
     def initial_state(self, start_from: Model | files.PathLike | None = None) -> dict[str, Tree]:
         """Everything that a checkpoint holds before the first step, on the host."""
         weights = _copy(self._init(np.uint32(self.settings.seed)))
@@ -56,6 +54,7 @@ class Trainer:
             "best": {"weights": _copy(weights), "cost": np.array(np.inf)},
         }
 
+    @own_settings()
     def fit(
         self,
         folder: files.PathLike | None = None,
@@ -92,17 +91,17 @@ class Trainer:
         state["weights"], state["moments"] = stepper.parallel.replicate((state["weights"], state["moments"]))
         unlogged: _Unlogged = []
         stop, alone = 0, jax.process_count() == 1
-        with _deferred_signals() as received, self._prefetched(first) as loads, ExitStack() as profile:
+        with signals.noted() as received, self._prefetched(first) as loads, ExitStack() as profile:
             for step, (loaded, weight) in tracked(loads, "training", progress, objective.expected_steps, first):
                 if run and settings.profile and step - first == min(_PROFILED.start, settings.steps - first):
                     profile.enter_context(jax.profiler.trace(run.folder / "profile"))
                 local = stepper.parallel.local(state["weights"])
                 batch, state["own"], collected = objective.collect(local, state["own"], loaded, step)
                 state["weights"], state["moments"], metrics = stepper.compiled(
-                    state["weights"], state["moments"], *stepper.arguments(batch, weight, step, max(received))
+                    state["weights"], state["moments"], *stepper.arguments(batch, weight, step, received.number)
                 )
                 # The step before, so that the host does not wait for this one. It tells all processes the same.
-                stop = max(_log(unlogged, run), alone * max(received))
+                stop = max(_log(unlogged, run), alone * received.number)
                 last = step == settings.steps or objective.done(state["own"])
                 validated, pictures = self._validate(state) if last or step % settings.validate_every == 0 else ({}, {})
                 unlogged.append((step, {**metrics, **collected, **validated}, pictures))
@@ -117,7 +116,7 @@ class Trainer:
             if run:
                 run.wait()
         if stop:
-            raise KeyboardInterrupt if stop == signal.SIGINT else SystemExit(128 + stop)
+            signals.end_by(stop)
 
     @contextmanager
     def _prefetched(self, first: int) -> Iterator[Iterator[tuple[int, Any]]]:
@@ -161,22 +160,3 @@ def _log(unlogged: _Unlogged, run: Run | None) -> int:
         if run:
             run.log(step, values, pictures)
     return stop
-
-
-@contextmanager
-def _deferred_signals() -> Iterator[list[int]]:
-    """0, and then the number of each SIGTERM and Ctrl-C. A second Ctrl-C interrupts at once."""
-    received = [0]
-
-    def note(number: int, _: object) -> None:
-        if number == signal.SIGINT and number in received:
-            raise KeyboardInterrupt
-        received.append(number)
-
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, note) for number in numbers}
-    try:
-        yield received
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, signal.SIG_DFL if handler is None else handler)

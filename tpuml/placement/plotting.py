@@ -43,8 +43,7 @@ def thumbnail(placement: Placement) -> np.ndarray:
 
 def plot_masks(placement: Placement, step: int, path: files.PathLike | None = None) -> Figure:
     """The view, wire and position masks at one step of replaying a placement's macros on the grid."""
-    import jax  # a plain layout is drawn without JAX
-
+    from tpuml.core.compilation import Compiled  # a plain layout is drawn without JAX
     from tpuml.placement import features, macros, rollout
     from tpuml.placement.settings import Network
 
@@ -52,7 +51,7 @@ def plot_masks(placement: Placement, step: int, path: files.PathLike | None = No
     if not 0 <= step < len(posed.order):
         raise InputError(f"there is no step {step}; choose one from 0 to {len(posed.order) - 1}")
     corners = macros.to_layout(placement).corner[posed.order[: step + 1]] / posed.pitch
-    seen = jax.jit(rollout.last_observation)(features.with_steps(posed.episode, step + 1), corners)
+    seen = Compiled(rollout.last_observation)(features.with_steps(posed.episode, step + 1), corners)
     panels = {
         "view": (seen.view, "Blues"),
         "wire: added length, in cells": (seen.wire, "viridis"),

@@ -11,7 +11,6 @@ from jax import Array
 
 from tpuml.core.compilation import Compiled
 from tpuml.core.graphs import AnyArray
-from tpuml.core.memory import reuse_freed_memory
 from tpuml.core.mesh import DataParallel
 from tpuml.placement import autoencoder, environment, features, rollout, transformer
 from tpuml.placement.environment import Observation
@@ -107,7 +106,6 @@ roll_out = Compiled(_roll_out, static=1)
 
 def rollouts(network: Network, policy: Learned | None, posed: Posed, seed: int, samples: range) -> Iterator[np.ndarray]:
     """Each sample's cells, from the greedy rule if there is no learned policy. They are computed a batch a device."""
-    reuse_freed_memory()
     each = 1 if len(samples) == 1 else int(np.clip(_BATCH_CELLS // posed.episode.blocked.size, 1, BATCH))
     parallel = DataParallel(jax.local_devices()[: -(-len(samples) // each)])
     (policy, episode), batch = parallel.replicate((policy, posed.episode)), each * parallel.mesh.size

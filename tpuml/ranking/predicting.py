@@ -13,7 +13,6 @@ from tpuml.core import files, graphs, model_file, platforms, settings
 from tpuml.core.clock import start_up
 from tpuml.core.compilation import Compiled
 from tpuml.core.errors import InputError
-from tpuml.core.memory import reuse_freed_memory
 from tpuml.core.mesh import AXIS, DataParallel
 from tpuml.core.model_file import Model
 from tpuml.ranking import features, model, pruning, trained
@@ -50,7 +49,6 @@ def predict(graph: Graph, *models: Model | files.PathLike, seed: int = 0) -> Ran
     of its kind. With no model, the shipped one is used.
     """
     settings.check_naturals(seed=seed)
-    reuse_freed_memory()
     with start_up():
         loaded = [model_file.load(source, TASK) for source in models] or [trained.shipped()]
     fitting = [found for found in loaded if (found.statistics["collection"] == TILE) == graph.is_tile]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from google.protobuf.message import DecodeError
 
-from tpuml.core import files, tables
+from tpuml.core import files, process, tables
 from tpuml.core.errors import InputError, located
 from tpuml.core.hlo import sources
 from tpuml.core.hlo.schema import Message, message
@@ -42,6 +42,7 @@ def from_function(function: Callable[..., Any], *arguments: Any) -> Message:
     """Before optimisation. Every array among the arguments is a parameter, used or not."""
     import jax
 
+    process.refuse_if_forked()
     lowered = jax.jit(function, keep_unused=True).lower(*arguments)
     return _parsed("Module", lowered.compiler_ir("hlo").as_serialized_hlo_module_proto())  # type: ignore[union-attr]
 

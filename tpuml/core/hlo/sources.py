@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from tpuml.core import files
+from tpuml.core import files, process
 from tpuml.core.errors import InputError
 
 SUFFIXES = (".pb", ".hlo")
@@ -30,6 +30,7 @@ def load(source: files.PathLike) -> tuple[Callable[..., Any], Sequence[Any]]:
     if named is None:
         raise InputError(f"{source}: write FILE.py:NAME, where NAME() returns a function and its example arguments")
     path, name = files.existing(named[0]), named[1]
+    process.refuse_if_forked()
     sys.path.insert(0, str(path.resolve().parent))
     try:
         with users_code(source):

@@ -8,9 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from tpuml.core.compilation import Compiled
+from tpuml.core.compilation import Compiled, to_device
 from tpuml.core.kernels import Supervisor
-from tpuml.core.memory import reuse_freed_memory
 from tpuml.placement.analytical import forces, system
 from tpuml.placement.analytical.system import System
 from tpuml.placement.types import Design
@@ -83,14 +82,13 @@ burst = Compiled(_burst)
 
 def initial_state(position: np.ndarray, weight: float) -> State:
     position, one = position.astype(np.float32), np.float32(1)
-    return State(*jax.device_put((position, position, position, position, one, one, one * weight, one, one)))
+    return State(*to_device((position, position, position, position, one, one, one * weight, one, one)))
 
 
 class GlobalPlacer:
     """The movable nodes of one design, with their fillers. Stages share one compiled step."""
 
     def __init__(self, design: Design, seed: int, supervisor: Supervisor, swelling: np.ndarray | None = None) -> None:
-        reuse_freed_memory()
         self._design, self._supervisor = design, supervisor
         charges, self._frame = system.build(design, swelling)
         self._charges = charges
@@ -137,7 +135,7 @@ class GlobalPlacer:
         free = np.ones((len(self._position), 1), np.float32)
         free[: len(self._frame.nodes), 0] = ~(self._design.macro[self._frame.nodes] & hold_macros)
         free[-1] = 0
-        charges = jax.device_put(system.with_slack(self._charges, stage.slack))
+        charges = to_device(system.with_slack(self._charges, stage.slack))
         state = initial_state(self._position, stage.first_weight)
         while float(state.weight) < stage.last_weight:
             hurried = self._supervisor.watch.used > _HURRY or self._supervisor.interrupted

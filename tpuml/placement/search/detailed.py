@@ -64,7 +64,7 @@ def refine(placement: Placement, seed: int, supervisor: Supervisor, keep_spread:
         temperature, streams = unit * _HOT * max(0, 1 - progress / 0.93) ** 1.5, kernels.streams(bands, seed, round_)
         effort, band_of_cell = moves / (4 if watch.limit else 1), band_of_row[cells.row[movable]]
         jobs = [
-            (movable[band_of_cell == band], band_of_row == band, effort, temperature, streams[band], supervisor.used)
+            (movable[band_of_cell == band], band_of_row == band, effort, temperature, streams[band], supervisor.halt)
             for band in range(bands)
         ]
         supervisor.run(lambda job: _sweep(sites, cells, wires.private(), tiles, *job), jobs)
@@ -109,7 +109,7 @@ def _sweep(
     moves_per_cell: float,
     temperature: float,
     stream: np.ndarray,
-    used: np.ndarray,
+    halt: np.ndarray,
 ) -> None:
     nets, slots = len(wires.weight), 2 * _MOST_MOVED
     move = _Move(
@@ -124,7 +124,7 @@ def _sweep(
     reach = max(2, int(2.5 * sites.height / sites.width))
     # Cells are visited in the order of their sites, which keeps their nets in the processor's cache.
     for cell in members[np.argsort(cells.row[members] // 4 * np.int64(sites.owner.shape[1]) + cells.site[members])]:
-        if used[0] >= 1:
+        if halt[0]:
             return
         for _ in range(int(moves_per_cell + uniform(stream))):
             kind, row, site = uniform(stream), np.int64(cells.row[cell]), np.int64(cells.site[cell])

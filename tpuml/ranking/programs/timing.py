@@ -10,7 +10,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from tpuml.core.clock import start_up
-from tpuml.core.memory import reuse_freed_memory
 from tpuml.ranking.programs.tracing import Layouts, Traced, lay_out
 
 ROUNDS = 9
@@ -38,7 +37,6 @@ class Timer:
     """On a CPU the clock is this process's CPU time, which other load disturbs least; elsewhere it is wall time."""
 
     def __init__(self, traced: Traced, seed: int) -> None:
-        reuse_freed_memory()
         self._traced, self._random = traced, np.random.default_rng(seed)
         self._clock = time.process_time if jax.default_backend() == "cpu" else time.perf_counter
         with start_up():

@@ -20,7 +20,7 @@ import numpy as np
 from jax.experimental.layout import Format, Layout, with_layout_constraint
 from jax.extend import core
 
-from tpuml.core import files
+from tpuml.core import files, process
 from tpuml.core.errors import InputError, located
 from tpuml.core.hlo import reading, sources
 from tpuml.ranking import schema
@@ -41,6 +41,7 @@ class Traced:
 
     def __init__(self, function: Callable[..., Any], arguments: Sequence[Any], changing: Sequence[int] = ()) -> None:
         """The arguments at the positions `changing` keep their layout."""
+        process.refuse_if_forked()
         leaves, self.structure = jax.tree.flatten(tuple(arguments))
         self.function, self.leaves = function, [jnp.asarray(leaf) for leaf in leaves]
         if any(len(leaf.devices()) > 1 for leaf in self.leaves):

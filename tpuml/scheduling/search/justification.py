@@ -33,10 +33,10 @@ def nanoseconds(instance: Instance) -> float:
 
 
 def improve(
-    instance: Instance, order: np.ndarray, stream: np.ndarray, iterations: int, goal: float, used: np.ndarray
+    instance: Instance, order: np.ndarray, stream: np.ndarray, iterations: int, goal: float, halt: np.ndarray
 ) -> np.ndarray:
     """The best start times met on a walk from this topological order."""
-    return _walk(instance, instance.reversed(), instance.unit, order, stream, iterations, goal, used)
+    return _walk(instance, instance.reversed(), instance.unit, order, stream, iterations, goal, halt)
 
 
 @kernel
@@ -48,7 +48,7 @@ def _walk(
     stream: np.ndarray,
     iterations: int,
     goal: float,
-    used: np.ndarray,
+    halt: np.ndarray,
 ) -> np.ndarray:
     duration, steps = forward.duration, np.ones(len(forward.capacity) + 1, np.int64)
     for resource in forward.needs.to:
@@ -60,7 +60,7 @@ def _walk(
     # The current schedule, as seen from either end of time.
     current, makespan = (best, shortest - best - duration), shortest
     for iteration in range(iterations):
-        if shortest <= goal or used[0] >= 1:
+        if shortest <= goal or halt[0]:
             break
         side = below(stream, 2) if iteration else 1
         there, back = (backward, forward) if side else (forward, backward)

@@ -50,7 +50,7 @@ def refine(
         if supervisor.stopped:
             return None
         order = instance.order[np.argsort(priority[instance.order], kind="stable")]
-        child = _member(instance, method.improve(instance, order, stream, iterations, goal, supervisor.used))
+        child = _member(instance, method.improve(instance, order, stream, iterations, goal, supervisor.halt))
         if watch.limit and child.makespan <= goal:  # without a limit, the answer must not depend on who finishes first
             supervisor.stop()
         return child

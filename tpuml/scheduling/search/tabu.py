@@ -61,11 +61,11 @@ def nanoseconds(instance: Instance) -> float:
 
 
 def improve(
-    instance: Instance, order: np.ndarray, stream: np.ndarray, iterations: int, goal: float, used: np.ndarray
+    instance: Instance, order: np.ndarray, stream: np.ndarray, iterations: int, goal: float, halt: np.ndarray
 ) -> np.ndarray:
     """The best start times met on a walk from the schedule that runs each machine in this topological order."""
     tenure = _TENURE + min(len(order) / instance.groups**2, 4)
-    return _walk(instance, float(tenure), order, stream, iterations, goal, used)
+    return _walk(instance, float(tenure), order, stream, iterations, goal, halt)
 
 
 @kernel
@@ -76,7 +76,7 @@ def _walk(
     stream: np.ndarray,
     iterations: int,
     goal: float,
-    used: np.ndarray,
+    halt: np.ndarray,
 ) -> np.ndarray:
     tasks = len(order)
     early, late = _side(instance.before), _side(instance.after)
@@ -107,7 +107,7 @@ def _walk(
             best = makespan
             for task in range(tasks):
                 best_start[task] = max(_job_reach(early, task), early.reach[early.machine[task]])
-        if best <= goal or used[0] >= 1 or not _choose(walk, early, late, length, iteration, best, stream):
+        if best <= goal or halt[0] or not _choose(walk, early, late, length, iteration, best, stream):
             break
         task, passed, onward = walk.move[0, 0], walk.move[0, 1], walk.move[0, 2] > 0
         low, high = min(walk.position[task], walk.position[passed]), max(walk.position[task], walk.position[passed])
