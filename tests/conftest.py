@@ -8,6 +8,7 @@ import pytest
 from etils import epath
 from hypothesis import HealthCheck, settings
 
+from tpuml import configure_process
 from tpuml.cli.main import main
 from tpuml.core import storage
 
@@ -19,6 +20,7 @@ os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0" + " --xla_cpu_use
 os.environ["TPUML_CACHE"] = str(Path(__file__).parent.parent / ".pytest_cache" / "jax")
 jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_num_cpu_devices", 4)
+configure_process()
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, database=None, suppress_health_check=list(HealthCheck)
 )

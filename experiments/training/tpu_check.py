@@ -71,10 +71,13 @@ def cases() -> Iterator[tuple[str, Case]]:
     def rolling_out(weights: Any, batch: Any, devices: int) -> Inference:
         first, episode = jax.tree.map(lambda x: x[0], batch.slots[:2])
         whole = abstract((placer.Learned(weights, first), episode, np.uint32(0)), devices)
-        return partial(placer.roll_out.jitted, paper.network), (
-            *whole,
-            abstract(np.zeros(1, np.int32), devices, 8 * devices),
-        )
+
+        def roll_out(policy: Any, episode: Any, seed: Any, samples: Any) -> Any:
+            progress = placer.begin.jitted(paper.network, policy, episode, samples)
+            steps = np.arange(len(episode.steps.real), dtype=np.int32)
+            return placer.go_on.jitted(paper.network, policy, episode, seed, samples, progress, steps).state.cells
+
+        return roll_out, (*whole, abstract(np.zeros(1, np.int32), devices, 8 * devices))
 
     yield "circuit autoencoder", Case(TokenObjective(circuits, TokenSettings.within(paper)), 1, steps, embedding)
     cloning = PolicyObjective(circuits, replace(paper, episodes=1))

@@ -62,7 +62,7 @@ def test_rewards_add_up_to_the_wirelength_on_any_canvas_whatever_the_padding(mac
         posed.episode,
         features.with_steps(features.pose(netlist, Network(grid=32), slots=200, nets=2000).episode, 20),
     ):
-        outcomes.append(jax.jit(rollout.greedy)(episode, jax.random.key(0), 0))
+        outcomes.append(jax.jit(lambda own: rollout.run(own, rollout.greedy(jax.random.key(0), 0)))(episode))
     assert np.array_equal(outcomes[0].cells[:20], outcomes[1].cells)
     anchored = np.isfinite(netlist.box[:, 0])
     at_first = netlist.weight[anchored] @ (netlist.box[anchored, 2:] - netlist.box[anchored, :2]).sum(axis=1)
@@ -82,7 +82,7 @@ def test_the_cache_gives_the_logits_of_the_whole_sequence_and_the_token_counts(m
 
     @jax.jit
     def both_ways(token):
-        cells, _, seen, _ = rollout.greedy(episode, jax.random.key(0), 0)
+        cells, _, seen, _ = rollout.run(episode, rollout.greedy(jax.random.key(0), 0))
 
         def step(memory, inputs):
             logits, cache = module.apply(weights, *memory, *inputs[:3], method="step")

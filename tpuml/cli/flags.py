@@ -8,8 +8,8 @@ from typing import Annotated, Any, TypeVar
 
 import tyro
 
-from tpuml.cli import output
-from tpuml.core import settings
+from tpuml.cli import output, repeats
+from tpuml.core import outputs, settings
 from tpuml.core.clock import Stopwatch, start_up
 from tpuml.core.errors import InputError
 
@@ -17,6 +17,8 @@ T = TypeVar("T")
 Inline = Annotated[T, tyro.conf.arg(name="")]
 """A dataclass whose fields are flags of the command itself."""
 Json = Annotated[bool, tyro.conf.arg(help="Print one JSON object a line.")]
+Output = Annotated[str, tyro.conf.arg(metavar="PATH")]
+"""As it was typed: a `Path` would lose the slash that makes `new/` a folder."""
 Repeated = tyro.conf.UseAppendAction[T]
 Positional = tyro.conf.Positional[T]
 
@@ -26,17 +28,17 @@ _STYLE = (tyro.conf.FlagCreatePairsOff, tyro.conf.HelptextFromCommentsOff, tyro.
 @dataclass(frozen=True)
 class Display:
     json: Json = False
-    plot: Path | None = None
+    plot: Output | None = None
     """Draw the result in this .png, .svg or .pdf file."""
 
-    def check(self, inputs: int = 1) -> None:
+    def check(self, inputs: outputs.Inputs, results: int = 1) -> None:
         """Fail before the work, not after it."""
         if self.plot:
             with start_up():
                 from tpuml.core import figures
-            figures.check_name(self.plot)
-            if inputs > 1:
-                raise InputError(f"--plot draws one input, and there are {inputs}; name one")
+            outputs.check(self.plot, figures.kind_of(self.plot), inputs)
+            if results > 1:
+                raise InputError(f"--plot draws one input, and there are {results}; name one")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,6 +87,7 @@ class WithSettings:
         flags = parsed(self.presets)
         flags = parsed(self.suited(flags.own)) if self.suited else flags
         chosen = settings.override(flags.settings, {})
+        outputs.check_folder(flags.own.out)
         from tpuml.core import hosts
 
         with hosts.joined(flags.own.hosts):
@@ -92,6 +95,7 @@ class WithSettings:
 
 
 def write_generated(package: Any, suffix: str, out: Path, family: str, as_json: bool, **options: Any) -> None:
+    outputs.check_folder(out)
     generate, write = package.generate, package.write
     watch = Stopwatch()
     for made in generate(family, **options):
@@ -102,6 +106,7 @@ def write_generated(package: Any, suffix: str, out: Path, family: str, as_json: 
 def write_shards(package: Any, inputs: Sequence[Path], out: Path, as_json: bool, **options: Any) -> None:
     from tpuml.core.shards import Shards
 
+    outputs.check_folder(out)
     prepare = package.prepare
     watch = Stopwatch()
     prepare(inputs, out, progress=output.show_progress(), **options)
@@ -122,7 +127,7 @@ def train_command(package: Any, suited: Callable[[Path], Mapping[str, Any]] | No
 
 def parse(command: Callable[..., T], name: str, arguments: Sequence[str], **options: Any) -> T:
     """Call a function with the flags that its signature describes."""
-    return tyro.cli(command, prog=f"tpuml {name}", args=arguments, config=_STYLE, **options)
+    return tyro.cli(command, prog=f"tpuml {name}", args=repeats.merged(command, arguments), config=_STYLE, **options)
 
 
 def dispatch(task: str, commands: Mapping[str, Any], arguments: Sequence[str]) -> int | None:

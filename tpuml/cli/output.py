@@ -2,12 +2,15 @@
 
 import json
 import sys
+from contextlib import AbstractContextManager, nullcontext, redirect_stdout
 from pathlib import Path
 from typing import Any
 
+from tpuml.core import files
 from tpuml.core.clock import Stopwatch
 
 ILLEGAL = 1
+"""The exit status for a solution that breaks a rule or a limit."""
 
 
 def printable(text: str) -> str:
@@ -27,6 +30,11 @@ def report(source: Path | str, figures: dict[str, Any], watch: Stopwatch, as_jso
         print(printable(f"  {entry}"))
 
 
+def beside(out: str | None) -> AbstractContextManager[object]:
+    """Inside, reports go to standard error if the result itself goes to standard output."""
+    return redirect_stdout(sys.stderr) if out and files.descriptor(out) == 1 else nullcontext()
+
+
 def show_progress() -> bool:
     return sys.stderr.isatty()
 
@@ -34,4 +42,6 @@ def show_progress() -> bool:
 def _short(value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return f"{value:.{4 if abs(value) < 100 else 10}g}" if isinstance(value, float) else str(value)
+    if not isinstance(value, float):
+        return str(value)
+    return f"{value:.{4 if abs(value) < 100 else 10 if abs(value) < 1e8 else 16}g}"

@@ -1,5 +1,6 @@
 """`tpuml place`."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 from tpuml import placement
 from tpuml.cli import flags, output
 from tpuml.cli.flags import Display, Inline, Positional
-from tpuml.core import files
+from tpuml.core import files, signals
 from tpuml.core.clock import Stopwatch, start_up
 from tpuml.core.errors import InputError
 from tpuml.core.settings import Share
@@ -62,36 +63,44 @@ def solve(
     problem: Inline[Problem],
     solving: Inline[Solving],
     display: Inline[Display],
-    out: Path | None = None,
+    out: flags.Output | None = None,
     model: Path | None = None,
-) -> None:
-    """Place a design legally, with short wires.
+) -> int:
+    """Place a design legally, with short wires. Exits with 1 if --max-congestion is not met.
 
     Args:
         design: An .aux, .nodes, .blocks, .hardblocks, .def or .pb.txt file.
-        out: The placement file to write, in the design's format; or a .tcl file of the macros, for OpenROAD.
+        out: The placement file to write, in the design's format; or a .tcl file of the macros, for OpenROAD;
+            or - for standard output.
         model: A run or a model file. By default, the shipped weights.
     """
+    from tpuml.core import model_file
     from tpuml.placement import formats
 
-    display.check()
     watch, read = _read(design, problem)
-    files.refuse_overwriting([out, display.plot], read.sources)
+    sources = [*read.sources, *model_file.paths(model)]
+    display.check(sources)
     if out:
-        formats.writer(read, out)
-    with start_up():
-        solver = placement.solve
-    result = solver(read, model=model, watch=watch, **asdict(solving))
-    if out:
-        placement.write(result, out)
-    _report(design, result, watch, display.json, policy=result.policy, samples=result.samples)
-    if display.plot:
-        given = placement.Placement.given(read)
-        placement.plot(
-            result, display.plot, before=given if solving.keep_start or placement.score(given).legal else None
-        )
-    if result.interrupted:
-        raise KeyboardInterrupt
+        formats.check_output(read, out, sources)
+    unmet = None
+    with signals.put_off():
+        with start_up():
+            solver = placement.solve
+        try:
+            result = solver(read, model=model, watch=watch, **asdict(solving))
+        except placement.TooCongested as error:
+            result, unmet = error.placement, error
+        if out:
+            placement.write(result, out)
+        with output.beside(out):
+            _report(design, result, watch, display.json, policy=result.policy, samples=result.samples)
+        if unmet:
+            warnings.warn(str(unmet), stacklevel=1)
+        if display.plot:
+            given = placement.Placement.given(read)
+            before = given if solving.keep_start or placement.score(given).legal else None
+            placement.plot(result, display.plot, before=before)
+    return output.ILLEGAL if unmet else 0
 
 
 def score(
@@ -110,12 +119,12 @@ def score(
     """
     from tpuml.placement.formats.circuit_training import default_plc
 
-    display.check()
     if masks is not None and not display.plot:
         raise InputError("--masks chooses what --plot draws; add --plot FILE")
     if files.suffix(design) == ".pb.txt" and not problem.plc:  # a .plc carries its canvas
         problem = replace(problem, plc=default_plc(files.existing(design), placement_file))
     watch, read = _read(design, problem)
+    display.check([*read.sources, placement_file])
     result = placement.read_placement(read, placement_file) if placement_file else placement.Placement.given(read)
     legal = _report(design, result, watch, display.json)
     if masks is not None:

@@ -7,9 +7,8 @@ from statistics import median
 from tpuml import ranking
 from tpuml.cli import flags, output
 from tpuml.cli.flags import Positional
-from tpuml.core import files
+from tpuml.core import outputs, signals
 from tpuml.core.clock import Stopwatch, start_up
-from tpuml.core.errors import InputError
 from tpuml.ranking.settings import BUDGET, Policy
 
 
@@ -24,9 +23,15 @@ def convert(
         configs: Draw so many layout configs. By default, a tuning file's own, or else 1,000.
         seed: Seed of the draw.
     """
+    from tpuml.ranking.formats import tpugraphs
+
+    outputs.check_folder(out)
     converter, watch = ranking.convert, Stopwatch()
-    for graph in converter(program, configs=configs, seed=seed):
-        ranking.write(graph, path := out / f"{graph.name}.npz")
+    graphs = {out / f"{graph.name}.npz": graph for graph in converter(program, configs=configs, seed=seed)}
+    for path, graph in graphs.items():
+        outputs.check(path, tpugraphs.conversion_of(graph), [program])
+    for path, graph in graphs.items():
+        ranking.write(graph, path)
         figures = {
             "nodes": len(graph.opcode),
             "configurable": len(graph.configurable),
@@ -35,7 +40,9 @@ def convert(
         output.report(program, {**figures, "out": str(path)}, watch, json)
 
 
-def collect(program: Positional[Path], configs: int, out: Path, seed: int = 0, json: flags.Json = False) -> None:
+def collect(
+    program: Positional[Path], configs: int, out: flags.Output, seed: int = 0, json: flags.Json = False
+) -> None:
     """Time a program's layout configs on this device, and write a labelled graph; or continue doing so.
 
     Args:
@@ -53,14 +60,15 @@ def collect(program: Positional[Path], configs: int, out: Path, seed: int = 0, j
         "slowest": max(runtime) / runtime[0],
         "noise": median(found.noise.tolist()),
     }
-    output.report(program, figures, watch, json)
+    with output.beside(out):
+        output.report(program, figures, watch, json)
 
 
 def tune(
     program: Positional[Path],
     budget: int = BUDGET,
     policy: Policy = "learned",
-    out: Path | None = None,
+    out: flags.Output | None = None,
     model: Path | None = None,
     changing: Sequence[int] = (),
     seed: int = 0,
@@ -77,19 +85,21 @@ def tune(
         changing: Positions, from 0, of the arguments that are new at every call. They keep their layout.
         seed: Seed of the search.
     """
-    files.refuse_overwriting([out], [program, model])
-    if out and out.is_dir():
-        raise InputError(f"{out}: is a folder; name a file to write")
     with start_up():
+        from tpuml.core import model_file
+        from tpuml.ranking.programs.tuned import KIND
+
         tuner = ranking.tune
-    watch, shown = Stopwatch(), output.show_progress()
-    tuned = tuner(program, budget=budget, policy=policy, model=model, changing=changing, seed=seed, progress=shown)
     if out:
-        tuned.save(out)
-    layouts = tuned.config.layouts
-    lines = [
-        f"{site} {tuned.config.shapes[site]}: {slot} {axes}" for site in layouts for slot, axes in layouts[site].items()
-    ]
-    figures: dict[str, object] = {"speedup": tuned.speedup, "measurements": tuned.measurements, "policy": policy}
-    figures["layouts"] = layouts if json else lines or ["nothing was really faster, so the default is kept"]
-    output.report(program, figures, watch, json)
+        outputs.check(out, KIND, [program, *model_file.paths(model)])
+    watch, shown = Stopwatch(), output.show_progress()
+    with signals.put_off():
+        tuned = tuner(program, budget=budget, policy=policy, model=model, changing=changing, seed=seed, progress=shown)
+        if out:
+            tuned.save(out)
+        layouts, shapes = tuned.config.layouts, tuned.config.shapes
+        lines = [f"{site} {shapes[site]}: {slot} {axes}" for site in layouts for slot, axes in layouts[site].items()]
+        figures: dict[str, object] = {"speedup": tuned.speedup, "measurements": tuned.measurements, "policy": policy}
+        figures["layouts"] = layouts if json else lines or ["nothing was really faster, so the default is kept"]
+        with output.beside(out):
+            output.report(program, figures, watch, json)

@@ -8,7 +8,7 @@ from typing import Any
 from tpuml import ranking
 from tpuml.cli import flags, output, programs
 from tpuml.cli.flags import Display, Inline, Positional, Repeated
-from tpuml.core import files
+from tpuml.core import files, outputs
 from tpuml.core.clock import Stopwatch, start_up
 from tpuml.core.errors import located
 from tpuml.core.settings import Share
@@ -47,6 +47,7 @@ def download(
         url: A mirror that holds the .tar archives, and the indices in eval_indices/.
         collection: Such as tile:xla. Repeat it for several. By default, all five.
     """
+    outputs.check_folder(out)
     watch = Stopwatch()
     ranking.download(out, url, collection, progress=output.show_progress())
     output.report(out, {"graphs": len(files.find([out / "npz"], [".npz"]))}, watch, json)
@@ -80,7 +81,7 @@ def prepare(
 
 def predict(
     graphs: Positional[list[Path]],
-    out: Path,
+    out: flags.Output,
     display: Inline[Display],
     model: Repeated[tuple[Path, ...]] = (),
     collection: str | None = None,
@@ -91,7 +92,7 @@ def predict(
 
     Args:
         graphs: TpuGraphs files, or folders.
-        out: The CSV file to write.
+        out: The .csv or .tsv file to write, or - for standard output.
         model: A run or a model file. Repeat it to average several; a graph gets those of its own collection, if any.
             By default, the shipped CPU ranker.
         collection: For the rows' ids. By default it follows from the path, or else from the model.
@@ -101,9 +102,10 @@ def predict(
     from tpuml.core import model_file
     from tpuml.ranking.formats import SUFFIXES, submission
 
-    display.check()
     paths, rows, shown = files.find(graphs, SUFFIXES), [], _Shown(display)
-    files.refuse_overwriting([out, display.plot], [*paths, *model, *(run / model_file.NAME_IN_RUN for run in model)])
+    sources = [*paths, *(path for source in model for path in model_file.paths(source))]
+    display.check(sources)
+    outputs.check(out, submission.KIND, sources)
     models = [model_file.load(source, TASK) for source in model]
     for path in paths:
         watch = Stopwatch()
@@ -117,9 +119,10 @@ def predict(
             figures["choices"] = [
                 asdict(c) if display.json else str(c) for c in ranking.explain(result, *models, seed=seed)
             ]
-        output.report(path, figures, watch, display.json)
+        with output.beside(out):
+            output.report(path, figures, watch, display.json)
         shown.add(result)
-    files.write_text(out, submission.rows_to_csv(rows))
+    submission.write_rows(rows, out)
     shown.draw()
 
 
@@ -141,8 +144,9 @@ def score(
     from tpuml.ranking import formats, scoring
     from tpuml.ranking.formats import indices as official
 
-    display.check()
-    paths, legal, shown, watch = files.find(graphs, formats.SUFFIXES), True, _Shown(display), Stopwatch()
+    paths, legal, shown = files.find(graphs, formats.SUFFIXES), True, _Shown(display)
+    display.check([*paths, ranking, indices])
+    watch = Stopwatch()
 
     def labelled(path: Path) -> Any:
         with located(path):

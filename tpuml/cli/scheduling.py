@@ -11,14 +11,16 @@ import tyro
 from tpuml import scheduling
 from tpuml.cli import flags, output
 from tpuml.cli.flags import Display, Inline, Positional, Repeated
-from tpuml.core import files, settings, tables
+from tpuml.core import files, outputs, settings, signals, tables
 from tpuml.core.clock import Stopwatch, start_up
 from tpuml.core.errors import InputError, listed
-from tpuml.scheduling.settings import TASK, Roofline, Solving
+from tpuml.scheduling.settings import TASK, Format, Roofline, Solving
 
 
 @dataclass(frozen=True)
 class Resources:
+    format: Format | None = None
+    """The inputs' format. By default it follows from their names and content."""
     processors: int | None = None
     """Identical processors, of which every task takes one."""
     capacity: Annotated[Repeated[list[str]], tyro.conf.arg(metavar="NAME=N")] = field(default_factory=list)
@@ -29,8 +31,12 @@ class Resources:
         pairs = [entry.rpartition("=") for entry in self.capacity]
         if not all(name for name, _, _ in pairs):
             raise InputError("--capacity takes NAME=N, as in --capacity cpu=4")
-        capacity = {name.strip(): tables.number(amount, f"--capacity {name}") for name, _, amount in pairs}
-        return {"processors": self.processors, "capacity": capacity, "roofline": self.roofline}
+        capacity: dict[str, float] = {}
+        for name, _, word in pairs:
+            amount = tables.number(word, f"--capacity {name}")
+            if capacity.setdefault(name.strip(), amount) != amount:
+                raise InputError(f"--capacity gives {name!r} two values; keep one")
+        return {"format": self.format, "processors": self.processors, "capacity": capacity, "roofline": self.roofline}
 
 
 def generate(
@@ -72,7 +78,7 @@ def solve(
     resources: Inline[Resources],
     solving: Inline[Solving],
     display: Inline[Display],
-    out: Path | None = None,
+    out: flags.Output | None = None,
     model: Path | None = None,
 ) -> None:
     """Find a short schedule.
@@ -80,33 +86,46 @@ def solve(
     Args:
         inputs: Files or folders: job shops, task-graph JSON, task tables, STG, WfFormat, PSPLIB, or an XLA
             program as .pb, HLO text or FILE.py:NAME.
-        out: A .json, .csv or .trace.json file. With several inputs or a folder, a folder that gets STEM.json for each.
+        out: A .json, .csv, .tsv or .trace.json file, or - for standard output. With several inputs or a folder, a
+            folder that gets STEM.json for each.
         model: A run or a model file. By default, the shipped weights.
     """
-    from tpuml.scheduling.formats import SUFFIXES
+    from tpuml.core import model_file
+    from tpuml.scheduling.formats import SUFFIXES, schedules
 
-    paths = files.find(inputs, SUFFIXES)
-    display.check(len(paths))
-    targets = [out] * len(paths)
-    if out and (len(paths) > 1 or out.is_dir() or any(path.is_dir() for path in inputs)):
-        targets = [out / f"{files.stem(path)}.json" for path in paths]
-        if shared := [target for target, count in Counter(targets).items() if count > 1]:
-            raise InputError(f"several inputs would be written to {listed(shared)}; rename them or solve them apart")
-    files.refuse_overwriting([*targets, display.plot], paths)
+    paths = files.find(inputs, SUFFIXES, schedules.recognises)
+    sources, targets = [*paths, *model_file.paths(model)], _targets(out, inputs, paths)
+    display.check(sources, len(paths))
+    outputs.refuse_inputs(filter(None, targets), sources)
+    for named in filter(None, targets):
+        outputs.check(named, schedules.KIND)
     for path, target in zip(paths, targets, strict=True):
         watch = Stopwatch()
         problem = scheduling.read(path, **resources.options())
-        with start_up():
-            solver = scheduling.solve
-        schedule = solver(problem, model=model, watch=watch, **asdict(solving))
-        if target:
-            scheduling.write(schedule, target)
-        figures = {**_figures(schedule), "policy": schedule.policy, "samples": schedule.samples}
-        output.report(path, figures, watch, display.json)
-        if display.plot:
-            scheduling.plot(schedule, display.plot)
-        if schedule.interrupted:
-            raise KeyboardInterrupt
+        with signals.put_off():
+            with start_up():
+                solver = scheduling.solve
+            schedule = solver(problem, model=model, watch=watch, **asdict(solving))
+            if target:
+                scheduling.write(schedule, target)
+            figures = {**_figures(schedule), "policy": schedule.policy, "samples": schedule.samples}
+            with output.beside(target):
+                output.report(path, figures, watch, display.json)
+            if display.plot:
+                scheduling.plot(schedule, display.plot)
+
+
+def _targets(out: str | None, inputs: list[Path], paths: list[Path]) -> list[str | None]:
+    """Where each problem's schedule goes."""
+    if not out or not (len(paths) > 1 or outputs.names_folder(out) or any(path.is_dir() for path in inputs)):
+        return [out] * len(paths)
+    outputs.check_folder(out)
+    if not outputs.names_folder(out) and files.suffix(Path(out)) in (".json", ".csv", ".tsv"):
+        raise InputError(f"{out}: names one file, but each input gets its own; name a folder")
+    targets = [str(Path(out, f"{files.stem(path)}.json")) for path in paths]
+    if shared := [target for target, count in Counter(targets).items() if count > 1]:
+        raise InputError(f"several inputs would be written to {listed(shared)}; rename them or solve them apart")
+    return [*targets]
 
 
 def score(
@@ -118,7 +137,7 @@ def score(
         input: The problem.
         schedule: Its schedule, as JSON or CSV.
     """
-    display.check()
+    display.check([input, schedule])
     check, read = scheduling.score, scheduling.read
     watch = Stopwatch()
     result = scheduling.read_schedule(read(input, **resources.options()), schedule)

@@ -9,6 +9,7 @@ import jax
 
 from tpuml.core import memory, process
 from tpuml.core.clock import announce_compilation, start_up
+from tpuml.core.errors import InputError
 
 _ON_CPU: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,
@@ -54,7 +55,7 @@ class Compiled:
             with start_up():
                 process.use_disk_cache()
                 options = _ON_CPU if jax.default_backend() == "cpu" else None
-                lowered, notice = self.jitted.lower(*arguments), threading.Timer(_LOADING_SECONDS, announce_compilation)
+                lowered, notice = self._lower(arguments), threading.Timer(_LOADING_SECONDS, announce_compilation)
                 notice.start()
                 try:
                     program = lowered.compile(options)
@@ -66,3 +67,14 @@ class Compiled:
             return program(*traced)
         memory.make_room(work_space)
         return jax.block_until_ready(program(*traced))
+
+    def _lower(self, arguments: tuple[Any, ...]) -> Any:
+        try:
+            return self.jitted.lower(*arguments)
+        except Exception as error:
+            from flax.errors import ScopeParamNotFoundError, ScopeParamShapeError  # not every program is a network
+
+            if not isinstance(error, ScopeParamNotFoundError | ScopeParamShapeError):
+                raise
+            cause = str(error).partition(" (https")[0]
+            raise InputError(f"the model's weights do not fit its header ({cause}); copy it again") from None

@@ -10,18 +10,19 @@ import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
-from tpuml.core import files
+from tpuml.core import files, outputs
 from tpuml.core.errors import InputError
 
-FORMATS = ("png", "svg", "pdf", "jpg", "jpeg")
+_SIGNATURES = {"png": r".PNG", "svg": r"(?s).*<svg", "pdf": "%PDF", "jpg": "\ufffd{3}", "jpeg": "\ufffd{3}"}
+"""JPEG starts with three bytes that are no text."""
 
 
-def check_name(path: files.PathLike) -> str:
-    """The picture format that a file name asks for."""
-    kind = Path(path).suffix.lower().lstrip(".")
-    if kind not in FORMATS:
+def kind_of(path: files.PathLike) -> outputs.Kind:
+    """The kind of picture that a file name asks for."""
+    name = Path(path).suffix.lower().lstrip(".")
+    if name not in _SIGNATURES:
         raise InputError(f"{path}: is not a picture's name; end it in .png, .svg, .pdf or .jpg")
-    return kind
+    return outputs.Kind(f"a {name.upper()} picture", (f".{name}",), outputs.starting_with(_SIGNATURES[name]), False)
 
 
 @contextmanager
@@ -31,9 +32,9 @@ def drawing(path: files.PathLike | None, width: float, height: float) -> Iterato
         figure = Figure(figsize=(width, height), dpi=120, layout="constrained")
         yield figure
         if path is not None:
-            data = io.BytesIO()
-            figure.savefig(data, format=check_name(path))
-            files.write_bytes(path, data.getvalue())
+            kind, data = kind_of(path), io.BytesIO()
+            figure.savefig(data, format=kind.suffixes[0].lstrip("."))
+            outputs.write(path, kind, data.getvalue())
 
 
 def pixels(figure: Figure) -> np.ndarray:

@@ -4,15 +4,23 @@ import gzip
 import io
 import os
 import re
+import stat
+import sys
 import uuid
 import zlib
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from tpuml.core.errors import InputError
+from tpuml.core.values import several
 
 PathLike = str | os.PathLike[str]
+Paths = PathLike | Iterable[PathLike]
 MAX_BYTES = 2**30
+_HEAD_BYTES = 2**16
+_MOST_LINKS = 40
+_BAD_GZIP = (gzip.BadGzipFile, EOFError, zlib.error)
 
 
 def existing(path: PathLike) -> Path:
@@ -48,13 +56,25 @@ def read_bytes(path: PathLike) -> bytes:
     """A file's content, unpacked if it is named `.gz`."""
     path = existing(path)
     try:
-        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    except (gzip.BadGzipFile, EOFError, zlib.error):
+        data = _read(path, MAX_BYTES + 1)
+    except _BAD_GZIP:
         raise InputError(f"{path}: is not a whole gzip file; fetch or pack it again") from None
     if len(data) > MAX_BYTES:
         raise InputError(f"{path}: is past the limit of {MAX_BYTES >> 30} GiB; split it")
     return data
+
+
+def head(path: Path) -> str:
+    """The start of any file as text, to tell its kind by."""
+    try:
+        return _read(path, _HEAD_BYTES).decode("utf-8-sig", "replace")
+    except _BAD_GZIP:
+        return ""
+
+
+def _read(path: Path, most: int) -> bytes:
+    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+        return file.read(most)
 
 
 def read_text(path: PathLike) -> str:
@@ -74,19 +94,43 @@ def write_text(path: PathLike, text: str) -> None:
     write_bytes(path, gzip.compress(data, mtime=0) if Path(path).suffix.lower() == ".gz" else data)
 
 
+def descriptor(path: PathLike) -> int | None:
+    """The open stream that a name such as `-`, `/dev/stdout` or `/dev/fd/3` stands for."""
+    if os.fspath(path) == "-":
+        return 1
+    link = Path(path).absolute()
+    for _ in range(_MOST_LINKS):
+        if link.name.isdecimal() and os.path.realpath(link.parent) == os.path.realpath("/dev/fd"):
+            return int(link.name)
+        if not os.path.islink(link):  # noqa: PTH114
+            break
+        link = link.parent / link.readlink()
+    return None
+
+
 def write_bytes(path: PathLike, data: bytes) -> None:
-    """Replace a file in one step, so that a reader sees the old content or the new."""
-    path = Path(path)
-    if path.is_dir():
-        raise InputError(f"{path}: is a folder; name a file to write")
-    if path.exists() and not path.is_file():  # a device or a pipe cannot be replaced
-        path.write_bytes(data)
-        return
-    path = path.resolve()
+    """Replace a file in one step, so that a reader sees the old content or the new. A stream is only written to."""
+    if os.fspath(path) == "-":
+        sys.stdout.flush()
+        sys.stdout.buffer.write(data)
+        sys.stdout.flush()
+    elif (number := descriptor(path)) is not None:  # opening it by name would empty the file behind it
+        sys.stdout.flush()
+        with os.fdopen(number, "wb", closefd=False) as stream:
+            stream.write(data)
+    elif Path(path).exists() and not Path(path).is_file():
+        Path(path).write_bytes(data)
+    else:
+        _replace(Path(path).resolve(), data)
+
+
+def _replace(path: Path, data: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
-        draft.write_bytes(data)
+        with draft.open("wb") as file:
+            copy_permissions(path, draft)
+            file.write(data)
         draft.replace(path)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
@@ -94,27 +138,56 @@ def write_bytes(path: PathLike, data: bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
-def find(inputs: Iterable[PathLike], suffixes: Collection[str]) -> list[Path]:
-    """The files named, and those with one of the suffixes anywhere in the folders named."""
+def copy_permissions(old: Path, new: Path) -> None:
+    """Give a file the mode of the one that it will replace, if any; and its group and owner, where that is allowed."""
+    if not old.exists():
+        return
+    status = old.stat()
+    with suppress(OSError):
+        os.chown(new, -1, status.st_gid)
+        os.chown(new, status.st_uid, -1)
+    with suppress(PermissionError):  # some file systems have no modes
+        new.chmod(stat.S_IMODE(status.st_mode))
+
+
+def find(inputs: Paths, suffixes: Collection[str], is_result: Callable[[Path], bool] = lambda _: False) -> list[Path]:
+    """The files named, and those with one of the suffixes anywhere in the folders named.
+
+    Inside a folder, earlier results are passed over, and so are tuned configs, shards, runs and hidden names.
+    """
     paths = []
-    for path in map(Path, inputs):
+    for path in map(Path, several(inputs)):
         if not path.is_dir():
             paths.append(path if function_in(path) else existing(path))
             continue
-        inside = sorted(p for p in path.rglob("[!.]*") if suffix(p) in suffixes and p.is_file())
+        fitting = (own for own in _walk(path) if suffix(own) in suffixes and own.is_file())
+        inside = sorted(own for own in fitting if not _is_stored(own) and not is_result(own))
         if not inside:
-            raise InputError(f"{path}: holds no {' or '.join(sorted(suffixes))} file; check the path")
+            raise InputError(f"{path}: holds no {' or '.join(sorted(suffixes))} file to read; check the path")
         paths += inside
     return paths
 
 
+def _walk(folder: Path) -> Iterator[Path]:
+    for path in folder.glob("[!.]*"):
+        if path.is_symlink() or not path.is_dir():
+            yield path
+        elif not any(_is_stored(path / header) for header in ("manifest.json", "settings.json")):
+            yield from _walk(path)
+
+
+def _is_stored(path: Path) -> bool:
+    """Whether the file is one of tpuml's versioned headers."""
+    return path.suffix == ".json" and path.is_file() and re.match(r'\{\s*"format": "tpuml ', head(path)) is not None
+
+
 def find_splits(
-    inputs: Iterable[PathLike], valid: Iterable[PathLike], suffixes: Collection[str]
+    inputs: Paths, valid: Paths, suffixes: Collection[str], is_result: Callable[[Path], bool] = lambda _: False
 ) -> dict[str, list[Path]]:
     """Training and validation files. Inside a folder, `valid/` holds the latter, and `test/` is left alone."""
-    splits: dict[str, list[Path]] = {"train": [], "valid": find(valid, suffixes)}
-    for root in map(Path, inputs):
-        for path in find([root], suffixes):
+    splits: dict[str, list[Path]] = {"train": [], "valid": find(valid, suffixes, is_result)}
+    for root in map(Path, several(inputs)):
+        for path in find(root, suffixes, is_result):
             folders = path.relative_to(root).parts[:-1]
             if "test" not in folders:
                 splits["valid" if "valid" in folders else "train"].append(path)
@@ -123,11 +196,3 @@ def find_splits(
     if not splits["train"]:
         raise InputError("every input is for validation or testing; name some files to train on")
     return splits
-
-
-def refuse_overwriting(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
-    """Stop before an output would take the place of an input."""
-    protected = {(function_in(path) or [path])[0].resolve() for path in inputs if path}
-    for path in outputs:
-        if path and path.resolve() in protected:
-            raise InputError(f"{path}: is also an input; write to another file")

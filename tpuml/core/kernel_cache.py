@@ -12,7 +12,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 import numpy as np
-from numba.core import caching, types
+from numba.core import caching
 from numba.core.dispatcher import Dispatcher
 
 from tpuml.core.clock import announce_compilation
@@ -100,7 +100,7 @@ def _code_contents(code: CodeType, names: dict[str, Any], seen: set[Callable[...
         yield from _contents((value, *(members.get(name) for name in code.co_names)), seen)
 
 
-def _described(kind: types.Type) -> str:
-    if isinstance(kind, types.BaseNamedTuple):
+def _described(kind: Any) -> str:
+    if hasattr(kind, "instance_class") and hasattr(kind, "fields"):
         return f"{kind.instance_class.__qualname__}{list(zip(kind.fields, map(_described, kind), strict=True))}"
     return f"{kind} {getattr(kind, 'mutable', '')}"

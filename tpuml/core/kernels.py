@@ -5,7 +5,7 @@ import math
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import cache
 from typing import Any, Self, TypeVar
 
@@ -19,7 +19,8 @@ from tpuml.core.settings import cores
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
-_GRACE_SECONDS = 0.4
+GRACE_SECONDS = 0.4
+"""Work that cannot stop at once may pass a time limit by this much."""
 _SHORTEST_LIMIT = 1e-9
 """A limit of 0 would stand for none."""
 
@@ -77,6 +78,10 @@ def never() -> np.ndarray:
     return np.zeros(1, bool)
 
 
+class Overdue(Exception):
+    """Work was given up at the time limit. Whoever has an older result catches this."""
+
+
 class Supervisor:
     """Runs searches on all cores, and tells them when to stop: at the time limit, or at a signal inside `with`.
 
@@ -117,19 +122,25 @@ class Supervisor:
     def stop(self) -> None:
         self.halt[0] = True
 
-    @contextmanager
-    def share(self, share: float = 1, keeping: float = 0) -> Iterator[None]:
+    def share(self, share: float = 1, keeping: float = 0) -> AbstractContextManager[None]:
         """Inside, only this share of the remaining time is available, after `keeping` so many seconds for later."""
-        limit = self.watch.limit
-        if limit:
-            available = self.remaining - keeping
-            self.watch.limit = max(_SHORTEST_LIMIT, self.watch.seconds + min(available, share * available))
+        available = self.remaining - keeping
+        limit = max(_SHORTEST_LIMIT, self.watch.seconds + min(available, share * available))
+        return self._limited(self.watch.limit and limit)
+
+    def without_limit(self) -> AbstractContextManager[None]:
+        """For work without which there is no answer."""
+        return self._limited(None)
+
+    @contextmanager
+    def _limited(self, limit: float | None) -> Iterator[None]:
+        outer, self.watch.limit = self.watch.limit, limit
         try:
             yield
         finally:
-            self.watch.limit = limit
-        self.halt[0] = False
-        self.overdue[0] = False
+            self.watch.limit = outer
+            self.halt[0] = False
+            self.overdue[0] = False
 
     def run(self, function: Callable[[Any], T], jobs: Iterable[Any]) -> list[T]:
         self._raise_flags()
@@ -138,8 +149,11 @@ class Supervisor:
             self._raise_flags()
         return [future.result() for future in futures]
 
+    def run_one(self, function: Callable[[], T]) -> T:
+        return self.run(lambda _: function(), [None])[0]
+
     def _raise_flags(self) -> None:
         if self.stopped:
             self.halt[0] = True
-        if self.remaining < -_GRACE_SECONDS:
+        if self.remaining < -GRACE_SECONDS:
             self.overdue[0] = True

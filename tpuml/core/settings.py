@@ -1,5 +1,6 @@
 """Settings that every trained model has, and how presets, TOML files and overrides combine."""
 
+import numbers
 import os
 import re
 import tomllib
@@ -11,6 +12,7 @@ import msgspec
 
 from tpuml.core import files
 from tpuml.core.errors import InputError, located
+from tpuml.core.values import builtin
 
 Count = Annotated[int, msgspec.Meta(ge=1, le=10**9)]
 Natural = Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
@@ -109,7 +111,7 @@ def cores() -> int:
 def parse(kind: type[S], values: Mapping[str, Any]) -> S:
     """Settings from plain values, with their types and ranges checked."""
     try:
-        return msgspec.convert(values, kind, dec_hook=lambda kind, value: kind(value))  # paths
+        return msgspec.convert(builtin(values), kind, dec_hook=lambda kind, value: kind(value))  # paths
     except msgspec.ValidationError as error:
         problem, _, where = str(error).partition(" - at `$.")
         raise InputError(f"setting {where.rstrip('`') or kind.__name__}: {problem}".replace("`", "")) from None
@@ -118,7 +120,7 @@ def parse(kind: type[S], values: Mapping[str, Any]) -> S:
 def check_naturals(**values: int) -> None:
     """For seeds and counts that are plain arguments."""
     for name, value in values.items():
-        if not 0 <= value < 2**32:
+        if not isinstance(value, numbers.Integral) or not 0 <= value < 2**32:
             raise InputError(f"--{name.replace('_', '-')} is {value}; give a whole number from 0 to {2**32 - 1}")
 
 

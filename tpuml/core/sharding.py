@@ -19,7 +19,7 @@ import numpy as np
 import safetensors.numpy
 from array_record.python.array_record_module import ArrayRecordWriter
 
-from tpuml.core import files, storage, stored
+from tpuml.core import files, outputs, storage, stored
 from tpuml.core.errors import InputError, listed
 from tpuml.core.progress import tracked
 from tpuml.core.settings import Share
@@ -87,6 +87,9 @@ def write(
     beside = out if storage.is_remote(out) else out.resolve()
     drafts = beside.parent / f".{beside.name}.partial"
     _refuse_foreign_content(out, drafts)
+    if not storage.is_remote(out):
+        replaced = [out / name for name in storage.contents(out)]
+        outputs.refuse_inputs(replaced, (path for job in jobs for path in job.reads))
     folders = [drafts / f"{index:05}-{_key(recipe, group)}" for index, group in enumerate(groups)]
     try:
         _Maker(recipe).run(list(zip(folders, groups, strict=True))[share.process_id :: share.processes], progress)
@@ -229,6 +232,8 @@ def _assemble(out: storage.Location, recipe: Recipe, made: dict[storage.Location
     for name, folder in names.items():
         (out / name).parent.mkdir(parents=True, exist_ok=True)
         with suppress(FileNotFoundError):  # moved already, before an interruption or by another machine
+            if not storage.is_remote(out):
+                files.copy_permissions(out / name, folder / name)
             (folder / name).replace(out / name)
     storage.write_text(out / MANIFEST, stored.dump_header("shards", FORMAT_VERSION, manifest))
     for name in set(storage.contents(out)) - {MANIFEST, *names}:

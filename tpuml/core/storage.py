@@ -42,7 +42,10 @@ def contents(folder: Location) -> list[str]:
 
 
 def size(path: Location) -> int | None:
-    return epath.Path(path).stat().length if path.exists() else None
+    """`epath.stat` would look up a local file's owner, who has no name in many containers."""
+    if not path.exists():
+        return None
+    return path.stat().length if is_remote(path) else path.stat().st_size
 
 
 def copy(source: Location, target: Location) -> None:

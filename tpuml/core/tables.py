@@ -4,8 +4,11 @@ import csv
 import io
 import math
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 
+from tpuml.core import files
 from tpuml.core.errors import InputError
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -48,22 +51,36 @@ def without_title(text: str, start: str) -> str:
     return text
 
 
-def to_csv(rows: Iterable[Sequence[object]]) -> str:
+def separator_for(path: files.PathLike) -> str:
+    return "\t" if files.suffix(Path(path)) == ".tsv" else ","
+
+
+def to_csv(rows: Iterable[Sequence[object]], separator: str = ",") -> str:
     """CSV text in which no cell is taken for a formula."""
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(
+    csv.writer(text, delimiter=separator, lineterminator="\n").writerows(
         [f"'{cell}" if isinstance(cell, str) and cell.lstrip("'").startswith(_FORMULA_STARTS) else cell for cell in row]
         for row in rows
     )
     return text.getvalue()
 
 
+@contextmanager
+def _long_cells() -> Iterator[None]:
+    """The `csv` module has one limit for the whole process."""
+    before = csv.field_size_limit(files.MAX_BYTES)
+    try:
+        yield
+    finally:
+        csv.field_size_limit(before)
+
+
+@_long_cells()
 def from_csv(text: str, required: Collection[str]) -> tuple[list[str], list[tuple[int, list[str]]]]:
     """A table's header, and its rows with their line numbers.
 
     The header is the first line that has the required columns, in any letter case. Empty rows and comments are skipped.
     """
-    csv.field_size_limit(2**30)
     lines = text.split("\n")
     for first, line in enumerate(lines[:100]):
         for separator in ",;\t|":

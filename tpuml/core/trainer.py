@@ -2,15 +2,15 @@
 
 import math
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from typing import Any
 
 import grain
 import jax
 import numpy as np
 
-from tpuml.core import files, hosts, model_file, signals
+from tpuml.core import files, hosts, model_file, outputs, signals
 from tpuml.core.compilation import Compiled, own_settings
 from tpuml.core.errors import InputError
 from tpuml.core.model_file import Model
@@ -62,11 +62,15 @@ class Trainer:
         start_from: Model | files.PathLike | None = None,
         parts: tuple[str, ...] = (),
         progress: bool = False,
+        conclude: Callable[[Tree], None] = lambda _: None,
     ) -> tuple[Model, Tree]:
         """Train, or continue the run in `folder`. Returns the best model and the objective's final state.
 
-        After SIGTERM or Ctrl-C, the step is finished and saved before the signal takes its usual course.
+        After SIGTERM or Ctrl-C, the step is finished and saved before the signal takes its usual course. Either way,
+        `conclude` gets the objective's state.
         """
+        if folder and not isinstance(start_from, Model):
+            outputs.refuse_inputs(model_file.paths(folder), model_file.paths(start_from))
         fresh, run = self.initial_state(start_from), None
         with ExitStack() as resources:
 
@@ -79,19 +83,28 @@ class Trainer:
             found = hosts.from_first(resume)
             first = int(found.pop("step"))
             state = jax.tree.unflatten(jax.tree.structure(fresh), [np.array(found[str(i)]) for i in range(len(found))])
+            # Without a folder there is nothing to save, and signals stay the caller's business.
+            received = resources.enter_context(signals.noted() if folder else nullcontext(signals.Received()))
+            stop = 0
             if first < self.settings.steps and not self.objective.done(state["own"]):
-                self._loop(state, first, run, progress and hosts.is_first())
+                stop = self._loop(state, first, run, received, progress and hosts.is_first())
             model = self._export(state)
             if run:  # the last process may have died between the last checkpoint and its model
                 run.keep(model)
-            return model, state["own"]
+            conclude(state["own"])
+        if stop:
+            signals.end_by(stop)
+        return model, state["own"]
 
-    def _loop(self, state: dict[str, Tree], first: int, run: Run | None, progress: bool) -> None:
+    def _loop(
+        self, state: dict[str, Tree], first: int, run: Run | None, received: signals.Received, progress: bool
+    ) -> int:
+        """Returns the signal that ended it, or 0."""
         settings, objective, stepper = self.settings, self.objective, self.stepper
         state["weights"], state["moments"] = stepper.parallel.replicate((state["weights"], state["moments"]))
         unlogged: _Unlogged = []
         stop, alone = 0, jax.process_count() == 1
-        with signals.noted() as received, self._prefetched(first) as loads, ExitStack() as profile:
+        with self._prefetched(first) as loads, ExitStack() as profile:
             for step, (loaded, weight) in tracked(loads, "training", progress, objective.expected_steps, first):
                 if run and settings.profile and step - first == min(_PROFILED.start, settings.steps - first):
                     profile.enter_context(jax.profiler.trace(run.folder / "profile"))
@@ -115,8 +128,7 @@ class Trainer:
                     break
             if run:
                 run.wait()
-        if stop:
-            signals.end_by(stop)
+        return stop
 
     @contextmanager
     def _prefetched(self, first: int) -> Iterator[Iterator[tuple[int, Any]]]:

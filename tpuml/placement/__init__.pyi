@@ -13,3 +13,4 @@ from .solving import solve as solve
 from .training import train as train
 from .types import Design as Design
 from .types import Placement as Placement
+from .types import TooCongested as TooCongested

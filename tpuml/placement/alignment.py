@@ -10,7 +10,7 @@ from tpuml.placement.types import Design
 _EPSILON = 1e-6
 
 
-def aligned(design: Design, macros: Macros, layout: Layout) -> Layout:
+def aligned(design: Design, macros: Macros, layout: Layout, overdue: np.ndarray | None = None) -> Layout:
     """A legal layout near this one. Among cells, macros take whole sites and rows, so that they waste none."""
     tracks = design.tracks
     # A macro gets room to shift by up to one pitch onto its tracks.
@@ -27,14 +27,14 @@ def aligned(design: Design, macros: Macros, layout: Layout) -> Layout:
             wanted = np.round(layout.corner / pitch) * scale
             try:
                 corner = (
-                    legalise(whole * scale, canvas * scale, obstacles * np.tile(scale, 2), wanted, scale)
+                    legalise(whole * scale, canvas * scale, obstacles * np.tile(scale, 2), wanted, scale, overdue)
                     / scale
                     * pitch
                 )
             except InputError:  # rounded up they do not fit, though they may as they are
                 corner = None
     if corner is None:
-        corner = legalise(size, macros.canvas, macros.obstacles, layout.corner)
+        corner = legalise(size, macros.canvas, macros.obstacles, layout.corner, overdue=overdue)
     if tracks:
         phase = np.where(layout.mirror > 0, tracks.phase[design.macro], tracks.mirrored_phase[design.macro])
         pitch = tracks.pitch[design.macro]

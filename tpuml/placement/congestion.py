@@ -30,6 +30,10 @@ def peak(estimate: np.ndarray) -> float:
     return float(np.sort(estimate, axis=None)[-round(_PEAK_SHARE * estimate.size) :].mean())
 
 
+def of(placement: Placement) -> float:
+    return peak(rudy(placement))
+
+
 def swollen(placement: Placement, swelling: np.ndarray | None, limit: float) -> np.ndarray:
     """Factors on the nodes' areas, raised where the congestion is near or above the limit, as far as there is room."""
     design, core = placement.design, placement.design.core

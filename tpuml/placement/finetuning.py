@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tpuml.core import files, hosts, model_file, storage
+from tpuml.core import files, hosts, model_file, outputs, storage
 from tpuml.core.errors import InputError, located
 from tpuml.core.model_file import Model
 from tpuml.core.objective import Batch, Evaluation, Metrics, Objective, Plan, Tree
@@ -41,12 +41,21 @@ def finetune(
         if not design.macro.any():
             raise InputError("has no macros to place; name some with --nodes or --free-macros")
         objective = FinetuningObjective(macros.extract(design), override(settings, {}), start, network, from_scratch)
-    _, state = Trainer(objective).fit(out, start_from=None if from_scratch else start, progress=progress)
-    best = macros.to_placement(design, Layout.upright(state["best_corner"]))
-    if hosts.is_first():
-        with storage.staged(storage.locate(out) / f"best{formats.output_suffix(design)}") as path:
-            formats.write(best, path)
-    return replace(best, policy="learned", samples=int(state["rollouts"]))
+    target = storage.locate(out) / f"best{formats.output_suffix(design)}"
+    if not storage.is_remote(target):
+        outputs.refuse_inputs([target], design.sources)
+
+    def best_of(state: Tree) -> Placement:
+        return macros.to_placement(design, Layout.upright(state["best_corner"]))
+
+    def write_best(state: Tree) -> None:
+        if hosts.is_first():
+            with storage.staged(target) as path:
+                formats.write(best_of(state), path)
+
+    start_from = None if from_scratch else start
+    _, state = Trainer(objective).fit(out, start_from=start_from, progress=progress, conclude=write_best)
+    return replace(best_of(state), policy="learned", samples=int(state["rollouts"]))
 
 
 class FinetuningObjective(Objective):

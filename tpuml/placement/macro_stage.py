@@ -14,6 +14,8 @@ from tpuml.placement.types import Design, Placement
 
 _SAMPLED_MACROS = 2500
 """By default a whole batch of rollouts is drawn if it holds no more macros than this, and otherwise one."""
+_POSING_SECONDS = 2e-4
+"""About what each macro takes before the first step, which cannot be stopped."""
 
 
 def given(design: Design, netlist: Macros) -> Layout:
@@ -26,16 +28,18 @@ def given(design: Design, netlist: Macros) -> Layout:
 def sample(
     netlist: Macros, name: Policy, source: trained.Source, search: Search, supervisor: Supervisor
 ) -> list[Layout]:
-    """Legal layouts, best first. The first drawn is the likeliest."""
+    """Legal layouts, best first; none if there is no time for one. The first drawn is the likeliest."""
     with start_up():
         model, network = trained.load(source) if name == "learned" else (None, Network())
+    if supervisor.interrupted or supervisor.remaining < _POSING_SECONDS * len(netlist.size):
+        return []
     posed, learned = features.pose(netlist, network), None
     if model:
         token = policy.circuit_token(model.weights["token"], network, netlist, posed.order)
         learned = policy.Learned(model.weights["policy"], token)
     wanted = search.samples or (policy.BATCH if policy.BATCH * len(netlist.size) <= _SAMPLED_MACROS else 1)
     layouts = []
-    for cells in policy.rollouts(network, learned, posed, search.seed, range(wanted)):
+    for cells in policy.rollouts(network, learned, posed, search.seed, range(wanted), supervisor):
         layouts.append(policy.layout(netlist, posed, cells))
         if supervisor.stopped:
             break

@@ -9,8 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from tpuml.core.compilation import Compiled
+from tpuml.core.clock import Stopwatch
+from tpuml.core.compilation import Compiled, own_settings
 from tpuml.core.graphs import AnyArray
+from tpuml.core.kernels import GRACE_SECONDS, Supervisor
 from tpuml.core.mesh import DataParallel
 from tpuml.placement import autoencoder, environment, features, rollout, transformer
 from tpuml.placement.environment import Observation
@@ -22,6 +24,8 @@ from tpuml.placement.settings import Network
 
 BATCH = 8
 _BATCH_CELLS = 2**17
+_STRETCH_CELLS = 2**21
+"""Over all steps and rollouts of a device, between two looks at the clock."""
 
 
 class Learned(NamedTuple):
@@ -72,8 +76,8 @@ def imitate(
     )
 
 
-def _learned(network: Network, policy: Learned, episode: Episode, key: Array, noise: Array) -> rollout.Trajectory:
-    apply, grid = partial(DecisionTransformer(network).apply, {"params": policy.weights}), len(episode.blocked)
+def _learned(network: Network, policy: Learned, grid: int, key: Array, noise: Array) -> rollout.Chooser:
+    apply = partial(DecisionTransformer(network).apply, {"params": policy.weights})
 
     def draw(memory: tuple[Any, Any], seen: Observation, step: Steps, index: Array) -> tuple[Any, Array]:
         logits, cache = apply(*memory, seen, step, index, method="step")
@@ -85,33 +89,71 @@ def _learned(network: Network, policy: Learned, episode: Episode, key: Array, no
         cell = jnp.where(noise > 0, jnp.stack([x, jnp.argmax(jnp.log(odds[x]) + gumbel[1])]), likeliest)
         return (cache, apply(cell, grid, method="action")), cell
 
-    cache = transformer.empty_cache(network, 2 * min(network.context, len(episode.steps.real)))
-    return rollout.run(episode, draw, (cache, apply(policy.token, method="circuit")))
+    return draw
 
 
-def _roll_out(network: Network, policy: Learned | None, episode: Episode, seed: Array, samples: Array) -> Array:
-    """The cells of the rollouts with these numbers. Rollout 0 is the likeliest."""
-
-    def one(sample: Array) -> Array:
-        key = jax.random.fold_in(jax.random.key(seed), sample)
-        return (
-            rollout.greedy(episode, key, sample) if policy is None else _learned(network, policy, episode, key, sample)
-        ).cells
-
-    return jax.vmap(one)(samples)
+def _begin(network: Network, policy: Learned | None, episode: Episode, samples: Array) -> rollout.Progress:
+    """Of each rollout, before its first step."""
+    memory = None
+    if policy is not None:
+        cache = transformer.empty_cache(network, 2 * min(network.context, len(episode.steps.real)))
+        memory = cache, DecisionTransformer(network).apply({"params": policy.weights}, policy.token, method="circuit")
+    return jax.vmap(lambda _: rollout.Progress(environment.reset(episode), memory))(samples)
 
 
-roll_out = Compiled(_roll_out, static=1)
+def _go_on(
+    network: Network,
+    policy: Learned | None,
+    episode: Episode,
+    seed: Array,
+    samples: Array,
+    progress: rollout.Progress,
+    indices: Array,
+) -> rollout.Progress:
+    """Take these steps of the rollouts with these numbers. Rollout 0 is the likeliest."""
+
+    def one(sample: Array, progress: rollout.Progress) -> rollout.Progress:
+        key, grid = jax.random.fold_in(jax.random.key(seed), sample), len(episode.blocked)
+        chooser = rollout.greedy(key, sample) if policy is None else _learned(network, policy, grid, key, sample)
+        return rollout.resume(episode, chooser, progress, indices)[0]
+
+    return jax.vmap(one)(samples, progress)
 
 
-def rollouts(network: Network, policy: Learned | None, posed: Posed, seed: int, samples: range) -> Iterator[np.ndarray]:
-    """Each sample's cells, from the greedy rule if there is no learned policy. They are computed a batch a device."""
-    each = 1 if len(samples) == 1 else int(np.clip(_BATCH_CELLS // posed.episode.blocked.size, 1, BATCH))
-    parallel = DataParallel(jax.local_devices()[: -(-len(samples) // each)])
+begin = Compiled(_begin, static=1)
+go_on = Compiled(_go_on, static=1)
+
+
+def rollouts(
+    network: Network,
+    policy: Learned | None,
+    posed: Posed,
+    seed: int,
+    samples: range,
+    supervisor: Supervisor | None = None,
+) -> Iterator[np.ndarray]:
+    """Each sample's cells, from the greedy rule if there is no learned policy. They are computed a batch a device.
+
+    They end at a signal, or once the supervisor's time would not suffice for the batch.
+    """
+    cells, steps = posed.episode.blocked.size, len(posed.order)
+    each = 1 if len(samples) == 1 else int(np.clip(_BATCH_CELLS // cells, 1, BATCH))
+    stretch = 2 ** int(np.clip(np.log2(_STRETCH_CELLS / (each * cells)), 0, 6))  # divides the padded steps
+    with own_settings():
+        parallel = DataParallel(jax.local_devices()[: -(-len(samples) // each)])
     (policy, episode), batch = parallel.replicate((policy, posed.episode)), each * parallel.mesh.size
     for first in samples[::batch]:
         numbers = parallel.split(np.arange(first, first + batch, dtype=np.int32))
-        yield from np.asarray(roll_out(network, policy, episode, np.uint32(seed), numbers))[: samples.stop - first]
+        progress, watch = begin(network, policy, episode, numbers), Stopwatch()
+        for step in range(0, steps, stretch):
+            needed = watch.seconds * (steps - step) / step if step else 0
+            if supervisor and (supervisor.interrupted or needed > supervisor.remaining + GRACE_SECONDS):
+                return
+            indices = np.arange(step, step + stretch, dtype=np.int32)
+            progress = go_on(network, policy, episode, np.uint32(seed), numbers, parallel.split(progress), indices)
+            if supervisor:
+                jax.block_until_ready(progress)
+        yield from np.asarray(progress.state.cells)[: samples.stop - first]
 
 
 def layout(macros: Macros, posed: Posed, cells: np.ndarray) -> Layout:

@@ -1,7 +1,7 @@
 """Designs and their demonstrations to records. Only positions are stored; masks are rebuilt on the device."""
 
 import glob
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 from tpuml.core import arrays, files, kernels, sharding
 from tpuml.core.errors import InputError, located
 from tpuml.core.settings import Share, check_naturals
+from tpuml.core.values import several
 from tpuml.placement import features, formats, macros, ordering
 from tpuml.placement.macros import Layout, Macros
 from tpuml.placement.search import annealing
@@ -27,13 +28,13 @@ Source = files.PathLike | Design
 
 
 def prepare(
-    inputs: Iterable[Source],
+    inputs: Source | Iterable[Source],
     out: files.PathLike,
     *,
-    valid: Iterable[Source] = (),
+    valid: Source | Iterable[Source] = (),
     episodes: int = EPISODES,
     expert: Expert = "anneal",
-    demonstrations: Sequence[files.PathLike] = (),
+    demonstrations: files.Paths = (),
     seed: int = 0,
     share: Share | None = None,
     progress: bool = False,
@@ -44,7 +45,7 @@ def prepare(
     A demonstration is a finished placement or an `.npz` of grid actions, named after its design: `NAME.anything.pl`.
     Further options are those of `read`.
     """
-    sources, shown = _sources(list(inputs), list(valid)), [files.existing(path) for path in demonstrations]
+    sources, shown = _sources(several(inputs), several(valid)), list(map(files.existing, several(demonstrations)))
     check_naturals(episodes=episodes, seed=seed)
     names = [source.name if isinstance(source, Design) else formats.design_name(Path(source)) for _, source in sources]
     owned = [[path for path in shown if len(sources) == 1 or path.name.startswith(f"{name}.")] for name in names]

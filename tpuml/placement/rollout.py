@@ -24,17 +24,31 @@ class Trajectory(NamedTuple):
     """The chooser's, at the end."""
 
 
-def run(episode: Episode, chooser: Chooser, memory: Any = None) -> Trajectory:
-    def place(carry: tuple[environment.State, Any], inputs: tuple[Steps, Array]) -> tuple[Any, Trajectory]:
-        (state, memory), (step, index) = carry, inputs
-        observation = environment.observe(episode, state, step)
-        memory, cell = chooser(memory, observation, step, index)
-        state, reward = environment.advance(episode, state, step, index, cell)
-        return (state, memory), Trajectory(cell, reward, observation)
+class Progress(NamedTuple):
+    """An episode between two steps."""
 
-    steps = episode.steps, jnp.arange(len(episode.steps.real))
-    (_, memory), trajectory = jax.lax.scan(place, (environment.reset(episode), memory), steps)
-    return trajectory._replace(memory=memory)
+    state: environment.State
+    memory: Any
+
+
+def run(episode: Episode, chooser: Chooser, memory: Any = None) -> Trajectory:
+    progress = Progress(environment.reset(episode), memory)
+    return resume(episode, chooser, progress, jnp.arange(len(episode.steps.real)))[1]
+
+
+def resume(episode: Episode, chooser: Chooser, progress: Progress, indices: Array) -> tuple[Progress, Trajectory]:
+    """Take these steps."""
+
+    def place(before: Progress, inputs: tuple[Steps, Array]) -> tuple[Progress, Trajectory]:
+        step, index = inputs
+        observation = environment.observe(episode, before.state, step)
+        memory, cell = chooser(before.memory, observation, step, index)
+        state, reward = environment.advance(episode, before.state, step, index, cell)
+        return Progress(state, memory), Trajectory(cell, reward, observation)
+
+    steps = jax.tree.map(lambda field: jnp.asarray(field)[indices], episode.steps)
+    progress, trajectory = jax.lax.scan(place, progress, (steps, indices))
+    return progress, trajectory._replace(memory=progress.memory)
 
 
 def replay(episode: Episode, corners: Array) -> Trajectory:
@@ -50,7 +64,7 @@ def last_observation(episode: Episode, corners: Array) -> Observation:
     return run(episode, lambda _, seen, step, index: (seen, _nearest(seen, corners[index])), blank).memory
 
 
-def greedy(episode: Episode, key: Array, noise: Array) -> Trajectory:
+def greedy(key: Array, noise: Array) -> Chooser:
     """The cell that adds least wire. Ties go to the middle of the canvas, or with noise, to a random point."""
 
     def least_wire(_: None, observation: Observation, step: Steps, index: Array) -> tuple[None, Array]:
@@ -63,7 +77,7 @@ def greedy(episode: Episode, key: Array, noise: Array) -> Trajectory:
             observation, jnp.where(tied, -_squared_distance(observation, aim), -jnp.inf)
         )
 
-    return run(episode, least_wire)
+    return least_wire
 
 
 def _nearest(observation: Observation, point: Array) -> Array:

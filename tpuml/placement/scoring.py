@@ -10,7 +10,7 @@ from tpuml.placement import congestion
 from tpuml.placement.types import Design, Placement, Rows
 
 TOLERANCE = 1e-10
-"""Share of the core's longer side by which edges may cross through rounding."""
+"""Share of the core's longer side by which edges may cross through rounding, besides the rounding of a float."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Score:
     @property
     def congestion(self) -> float:
         """The peak of the RUDY estimate."""
-        return congestion.peak(congestion.rudy(self.placement))
+        return congestion.of(self.placement)
 
     @property
     def proxy_costs(self) -> dict[str, float]:
@@ -45,7 +45,8 @@ class Score:
 def score(placement: Placement) -> Score:
     design, low = placement.design, placement.position
     high, placed = low + placement.size, ~np.isnan(low[:, 0])
-    slack, solid = TOLERANCE * max(design.core[2:] - design.core[:2]), (design.macro | design.standard_cells) & placed
+    slack = TOLERANCE * max(design.core[2:] - design.core[:2]) + 8 * np.spacing(abs(design.core).max())
+    solid = (design.macro | design.standard_cells) & placed
     moved = np.any(abs(low - design.position) > slack, axis=1) | (placement.orientation != design.orientation)
     inset = np.where(solid[:, None], 0, placement.size / 2)  # of a soft node, only the centre must be inside
     outside = np.any((low + inset < design.core[:2] - slack) | (high - inset > design.core[2:] + slack), axis=1)

@@ -8,16 +8,18 @@ from tpuml.core import settings
 from tpuml.core.clock import Stopwatch
 from tpuml.core.errors import InputError, located
 from tpuml.core.kernels import Supervisor
-from tpuml.placement import alignment, congestion, flow, macro_stage, macros, trained
+from tpuml.placement import alignment, congestion, flow, macro_stage, macros, quick, trained
 from tpuml.placement.macros import Layout, Macros
 from tpuml.placement.scoring import hpwl, score
 from tpuml.placement.search import annealing, detailed, proxy_annealing
 from tpuml.placement.settings import Solving
-from tpuml.placement.types import Design, Placement
+from tpuml.placement.types import Design, Placement, TooCongested
 
 _CONGESTION_ROUNDS = 6
 _MACRO_SHARE, _SPREADING_SHARE = 0.25, 0.3
 """Of a time limit: for annealing macros before cells are placed, and for all that comes before the proxy search."""
+_ROUND_SHARE, _ROLLOUT_SHARE = 0.4, 0.5
+"""Of the time left: at least, for a round against congestion; and at most, for rollouts that will be annealed."""
 
 
 def solve(
@@ -25,23 +27,36 @@ def solve(
 ) -> Placement:
     """A legal placement with short wires. The options are the fields of `settings.Solving`, such as `time_limit=60`.
 
-    Ctrl-C returns the best so far, marked `interrupted`. The time limit counts from `watch`, if given.
+    Ctrl-C returns the best so far, marked `interrupted`. The time limit counts from `watch`, if given. If
+    `max_congestion` is not met, `TooCongested` is raised, and holds the best placement.
     """
     chosen = settings.override(Solving(), options)
-    with (
-        located(design.sources[0] if design.sources else design.name),
-        Supervisor(watch, chosen.time_limit) as supervisor,
-    ):
+    name = design.sources[0] if design.sources else design.name
+    with located(name), Supervisor(watch, chosen.time_limit) as supervisor:
         if not design.movable.any():
             raise InputError("has no movable macro to place; name some with --nodes or --free-macros")
         if design.standard_cells.any() and design.rows is None:
             raise InputError("has standard cells, but no room for a row of them; give a larger --outline")
         if chosen.objective == "proxy" and design.routing is None:
             raise InputError("has no proxy cost, which only Circuit Training netlists have; drop --objective")
-        placement = _Solver(design, model, chosen, supervisor).run()
-    if faults := score(placement).faults:
-        raise RuntimeError(f"tpuml made an illegal placement of {design.name}, which is a bug: {faults}")
-    return replace(placement, interrupted=supervisor.interrupted)
+        with supervisor.share(keeping=_finishing_seconds(design)):
+            placement = _Solver(design, model, chosen, supervisor).run()
+        verdict = score(placement)
+    if verdict.faults:
+        raise RuntimeError(f"tpuml made an illegal placement of {design.name}, which is a bug: {verdict.faults}")
+    placement, limit = replace(placement, interrupted=supervisor.interrupted), chosen.max_congestion
+    if limit and not placement.interrupted and (reached := verdict.congestion) > limit:
+        error = TooCongested(
+            f"{name}: the least congestion reached is {reached:.4g}, not {limit:g}; raise --max-congestion"
+        )
+        error.placement = placement
+        raise error
+    return placement
+
+
+def _finishing_seconds(design: Design) -> float:
+    """About what it takes to check, measure and write a placement."""
+    return 3e-6 * len(design.names) + 6e-7 * len(design.nets.node)
 
 
 @dataclass
@@ -53,28 +68,44 @@ class _Solver:
     samples: int = 0
 
     def run(self) -> Placement:
-        options, proxy = self.options, self.options.objective == "proxy" and self.options.refine
-        if proxy:  # the proxy cost wants everything spread evenly
-            self.design, asked = replace(self.design, density=0), self.design
-            with self.supervisor.share(_SPREADING_SHARE):
-                spread = self._within_congestion()
-            placement = proxy_annealing.refine(replace(spread, design=asked), options.seed, self.supervisor)
-        else:
-            placement = self._within_congestion()
-        return replace(placement, policy=options.policy if self.samples else None, samples=self.samples)
+        options = self.options
+        if options.objective != "proxy" or not options.refine:
+            return self._within_congestion()
+        self.design, asked = replace(self.design, density=0), self.design  # the proxy cost wants an even spread
+        with self.supervisor.share(_SPREADING_SHARE):
+            spread = replace(self._within_congestion(), design=asked)
+        refined = proxy_annealing.refine(spread, options.seed, self.supervisor, options.max_congestion)
+        return replace(refined, policy=spread.policy, samples=spread.samples)
 
     def _within_congestion(self) -> Placement:
-        """While the peak is above the limit, nodes in congested bins swell, and the design is placed again."""
-        limit, swelling, least = self.options.max_congestion, None, np.inf
+        """While the peak is above the limit, nodes in congested bins swell, and the design is placed again.
+
+        Returns the first placement within the limit, or else the least congested.
+        """
+        limit, supervisor = self.options.max_congestion, self.supervisor
         if limit is None:
-            return self._place(None)
-        for attempt in range(_CONGESTION_ROUNDS):
-            with self.supervisor.share(1 / (_CONGESTION_ROUNDS - attempt)):
-                placement = self._place(swelling)
-            if (least := min(least, congestion.peak(congestion.rudy(placement)))) <= limit:
-                return placement
+            return self._attempt(None)
+        tried: list[tuple[float, Placement]] = []
+        swelling = None
+        for done in range(_CONGESTION_ROUNDS):
+            watch = Stopwatch()
+            try:
+                with supervisor.share(max(_ROUND_SHARE, 1 / (_CONGESTION_ROUNDS - done))):
+                    placement = self._attempt(swelling)
+            except InputError:
+                if not tried:
+                    raise
+                break  # swollen, the nodes no longer fit
+            tried.append((congestion.of(placement), placement))
+            if tried[-1][0] <= limit or supervisor.interrupted or supervisor.remaining < watch.seconds:
+                break
             swelling = congestion.swollen(placement, swelling, limit)
-        raise InputError(f"the least congestion reached is {least:.4g}, not {limit:g}; raise --max-congestion")
+        return min(tried, key=lambda entry: entry[0])[1]
+
+    def _attempt(self, swelling: np.ndarray | None) -> Placement:
+        self.samples = 0
+        placement = self._place(swelling)
+        return replace(placement, policy=self.options.policy if self.samples else None, samples=self.samples)
 
     def _place(self, swelling: np.ndarray | None) -> Placement:
         design, options = self.design, self.options
@@ -120,6 +151,8 @@ class _Solver:
         if options.keep_start:
             starts = [macro_stage.given(self.design, netlist)]
         else:
-            starts = macro_stage.sample(netlist, options.policy, self.model, options, self.supervisor)
+            with self.supervisor.share(_ROLLOUT_SHARE if anneal and not options.samples else 1):
+                starts = macro_stage.sample(netlist, options.policy, self.model, options, self.supervisor)
             self.samples = len(starts)
+            starts = starts or [quick.shelved(netlist)]
         return annealing.refine(netlist, starts, options.seed, self.supervisor) if anneal else starts[0]

@@ -3,7 +3,7 @@
 from functools import cache
 from pathlib import Path
 
-from tpuml.core import files, model_file, settings
+from tpuml.core import files, model_file
 from tpuml.core.errors import InputError
 from tpuml.core.model_file import Model
 from tpuml.placement.settings import TASK, Network
@@ -16,8 +16,8 @@ def load(source: Source) -> tuple[Model, Network]:
     """A model, by default the shipped one, and its network's settings."""
     model = _shipped() if source is None else model_file.load(source, TASK)
     if "policy" not in model.weights:
-        raise InputError(f"{source}: holds only a circuit token; train the policy too")
-    return model, settings.parse(Network, model.settings["network"])
+        raise InputError(f"{model.source}: holds only a circuit token; train the policy too")
+    return model, model.parsed(Network, model.settings.get("network"))
 
 
 @cache

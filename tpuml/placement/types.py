@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from tpuml.core.errors import InputError
+
 ORIENTATIONS = ("N", "FN", "FS", "S", "FW", "W", "E", "FE")
 """In an orientation's index, bit 2 swaps x and y; then bit 0 mirrors x, and bit 1 mirrors y."""
 MAX_NODES = 20_000_000
@@ -156,7 +158,7 @@ class Placement:
     policy: str | None = None
     samples: int = 0
     interrupted: bool = False
-    """Whether Ctrl-C ended the search."""
+    """Whether a signal ended the search."""
     faults: Sequence[str] = ()
     """Where a placement file contradicts the design's list of nodes."""
 
@@ -176,3 +178,9 @@ class Placement:
 
     def pin_positions(self, nets: Nets) -> Float[np.ndarray, "pins 2"]:
         return (self.position + self.size / 2)[nets.node] + self.pin_offsets(nets)
+
+
+class TooCongested(InputError):
+    """`max_congestion` was not met. `placement` is legal, and the least congested that was found."""
+
+    placement: Placement

@@ -13,6 +13,7 @@ from urllib.request import Request, urlopen
 from tpuml.core import files
 from tpuml.core.errors import InputError
 from tpuml.core.progress import tracked
+from tpuml.core.values import several
 from tpuml.ranking.formats import indices
 from tpuml.ranking.settings import COLLECTIONS, TILE
 
@@ -27,13 +28,13 @@ _CHUNK, _TIMEOUT_SECONDS, _ATTEMPTS = 2**20, 60, 4
 
 
 def download(
-    out: files.PathLike, url: str | None = None, collections: Sequence[str] = (), progress: bool = False
+    out: files.PathLike, url: str | None = None, collections: str | Sequence[str] = (), progress: bool = False
 ) -> Path:
     """Fetch collections, by default all, into `out/npz` and `out/eval_indices`. A second call fetches what is missing.
 
     `url` names a mirror that holds the archives, and the indices in a folder `eval_indices`.
     """
-    out, wanted = Path(out), [name.lower() for name in collections] or COLLECTIONS
+    out, wanted = Path(out), [name.lower() for name in several(collections)] or COLLECTIONS
     if unknown := [name for name in wanted if name not in COLLECTIONS]:
         raise InputError(f"there is no collection {unknown[0]!r}; choose from {', '.join(COLLECTIONS)}")
     if url is not None and urlsplit(url).scheme not in ("http", "https"):

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, PartitionSpec
 
-from tpuml.core import files, graphs, model_file, platforms, settings
+from tpuml.core import files, graphs, platforms, settings
 from tpuml.core.clock import start_up
 from tpuml.core.compilation import Compiled
 from tpuml.core.errors import InputError
@@ -17,7 +17,7 @@ from tpuml.core.mesh import AXIS, DataParallel
 from tpuml.core.model_file import Model
 from tpuml.ranking import features, model, pruning, trained
 from tpuml.ranking.pruning import Pruned
-from tpuml.ranking.settings import COLLECTIONS, TASK, TILE, Settings
+from tpuml.ranking.settings import COLLECTIONS, TILE, Settings
 from tpuml.ranking.types import Graph, Ranking
 
 _SEPARATE_VALUES = 2**23
@@ -50,7 +50,7 @@ def predict(graph: Graph, *models: Model | files.PathLike, seed: int = 0) -> Ran
     """
     settings.check_naturals(seed=seed)
     with start_up():
-        loaded = [model_file.load(source, TASK) for source in models] or [trained.shipped()]
+        loaded = [trained.load(source) for source in models or [None]]
     fitting = [found for found in loaded if (found.statistics["collection"] == TILE) == graph.is_tile]
     if not fitting:
         kind = "tile" if graph.is_tile else "layout"

@@ -1,6 +1,6 @@
 """Graphs to records: one for the pruned graph, then its configs in small blocks."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -22,10 +22,10 @@ _BLOCK_BYTES = 2**14
 
 
 def prepare(
-    inputs: Iterable[files.PathLike],
+    inputs: files.Paths,
     out: files.PathLike,
     *,
-    valid: Iterable[files.PathLike] = (),
+    valid: files.Paths = (),
     collection: str | None = None,
     indices: files.PathLike | None = None,
     hold_out: int = 0,

@@ -9,13 +9,13 @@ from functools import lru_cache
 import jax
 import numpy as np
 
-from tpuml.core import files, graphs, hosts, model_file
+from tpuml.core import files, graphs, hosts
 from tpuml.core.model_file import Model
 from tpuml.core.objective import Batch, Evaluation, Metrics, Objective, Plan, Tree
 from tpuml.core.settings import override
 from tpuml.core.shards import Item, Shards
 from tpuml.core.trainer import Trainer
-from tpuml.ranking import features, model, predicting, scoring
+from tpuml.ranking import features, model, predicting, scoring, trained
 from tpuml.ranking.preparing import read_configs
 from tpuml.ranking.pruning import Pruned, Statistics
 from tpuml.ranking.settings import TASK, TILE, Settings
@@ -37,7 +37,7 @@ def train(
     data, settings = Shards(shards, TASK).checked(), override(settings or presets_for(shards)["default"], {})
     statistics = data.statistics
     if init_from is not None:  # its weights expect its own scaling
-        before = model_file.load(init_from, TASK).statistics
+        before = trained.load(init_from).statistics
         statistics = {**statistics, **before, "collection": statistics["collection"], "devices": statistics["devices"]}
     return Trainer(RankingObjective(data, settings, statistics)).fit(out, start_from=init_from, progress=progress)[0]
 
@@ -101,19 +101,19 @@ class RankingObjective(PairwiseObjective):
         """By Kendall's tau; or for tiles, as the winners did, by the mean runtime of the first 50."""
         if not self.shards.valid:
             return None
-        trained = self.export(weights)
+        ranker = self.export(weights)
 
         def judge(items: Sequence[Item]) -> list[list[float]]:
-            return [self._figures(trained, item) for item in items]
+            return [self._figures(ranker, item) for item in items]
 
         means = hosts.shared_work(judge, self.shards.valid).mean(axis=0).tolist()
         names = ("valid_top_50", "valid_tile_score") if self.is_tile else ("valid_tau",)
         return Evaluation(-means[0], dict(zip(names, means, strict=True)))
 
-    def _figures(self, trained: Model, item: Item) -> list[float]:
+    def _figures(self, ranker: Model, item: Item) -> list[float]:
         rows = np.random.default_rng(0).permutation(item.sizes["configs"])[: None if self.is_tile else _JUDGED_CONFIGS]
         found = read_configs(self.shards, item, rows)
-        scores = predicting.config_scores(trained, Pruned(**self.shards.read(item)), found["choice"])
+        scores = predicting.config_scores(ranker, Pruned(**self.shards.read(item)), found["choice"])
         if not self.is_tile:
             return [scoring.tau(scores, found["first"])]
         order, runtime = np.argsort(scores, kind="stable"), found["runtime"]

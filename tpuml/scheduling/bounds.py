@@ -1,15 +1,14 @@
 """Lower bounds on the makespan."""
 
 import heapq
-import math
 
 import numpy as np
 
 from tpuml.core.kernels import kernel
-from tpuml.scheduling.instance import FIT_TOLERANCE, Instance, links
+from tpuml.scheduling.instance import Instance, links
+from tpuml.scheduling.types import tolerance
 
-TOLERANCE = 10 * FIT_TOLERANCE
-"""A makespan within this share of the bound meets it: sums in another order round differently."""
+_EPSILON = float(np.finfo(float).eps)
 
 
 def lower_bound(instance: Instance) -> float:
@@ -19,39 +18,50 @@ def lower_bound(instance: Instance) -> float:
     the tasks that need more than half of it, since no two of those run together.
     """
     bound = float((instance.head + instance.duration).max(initial=0))
-    task, share = instance.need_task, instance.amount / instance.capacity[instance.needs.to]
-    first, rows = links(instance.needs.to, np.arange(len(task)), len(instance.capacity))
+    whole = bool(np.all(instance.duration % 1 == 0))
+    first, rows = links(instance.needs.to, np.arange(len(instance.amount)), len(instance.capacity))
+    whole_needs = np.bincount(instance.needs.to, instance.amount % 1, len(instance.capacity)) == 0
+    capacity = np.where(whole_needs, np.floor(instance.capacity), instance.capacity)
+    task, share = instance.need_task[rows], (instance.amount / capacity[instance.needs.to])[rows]
     for part in (share, share > 0.5):
-        length = (instance.duration[task] * part)[rows]
-        bound = max(bound, _preemptive(first, instance.head[task[rows]], length, instance.tail[task[rows]]))
-    whole = bound < 1 / TOLERANCE and bool(np.all(instance.duration % 1 == 0))
-    return float(math.ceil(bound * (1 - TOLERANCE))) if whole else bound
+        length = instance.duration[task] * part
+        bound = max(bound, _preemptive(first, instance.head[task], length, instance.tail[task], whole))
+    return bound
 
 
-def beside(bound: float, makespan: float) -> float:
-    """The bound to report with a makespan: the makespan itself if they differ only by rounding."""
-    return makespan if math.isclose(makespan, bound, rel_tol=TOLERANCE) else bound
+def goal(instance: Instance, bound: float) -> float:
+    """A makespan up to this meets the bound: sums in another order round differently."""
+    return bound + tolerance(instance.duration, np.array([bound]), bound) / 2
 
 
 @kernel
-def _preemptive(first: np.ndarray, head: np.ndarray, length: np.ndarray, tail: np.ndarray) -> float:
-    """Jackson's rule on each machine: always run the released task with the longest tail."""
+def _preemptive(first: np.ndarray, head: np.ndarray, length: np.ndarray, tail: np.ndarray, whole: bool) -> float:
+    """Jackson's rule on each machine: always run the released task with the longest tail.
+
+    Time is the latest arrival plus the work since, so that a late start adds no rounding. With `whole` durations, the
+    best schedule ends at a whole time.
+    """
     bound = 0.0
     for machine in range(len(first) - 1):
-        arrivals = first[machine] + np.argsort(head[first[machine] : first[machine + 1]])
-        ready, now, arrived = [(0.0, 0.0) for _ in range(0)], 0.0, 0
-        while ready or arrived < len(arrivals):
-            if not ready:
-                now = max(now, head[arrivals[arrived]])
+        arrivals = first[machine] + np.argsort(head[first[machine] : first[machine + 1]], kind="mergesort")
+        work = length[first[machine] : first[machine + 1]]
+        rounding = 4 * _EPSILON * len(work) * work.sum() if np.any(work % 1) else 0.0
+        ready = [(0.0, 0.0) for _ in range(0)]
+        arrived = 0
+        while arrived < len(arrivals):
+            now = head[arrivals[arrived]]
             while arrived < len(arrivals) and head[arrivals[arrived]] <= now:
-                heapq.heappush(ready, (-tail[arrivals[arrived]], length[arrivals[arrived]]))
+                if length[arrivals[arrived]]:
+                    heapq.heappush(ready, (-tail[arrivals[arrived]], length[arrivals[arrived]]))
                 arrived += 1
-            urgency, left = heapq.heappop(ready)
-            pause = head[arrivals[arrived]] if arrived < len(arrivals) else np.inf
-            if now + left > pause:
-                heapq.heappush(ready, (urgency, left - (pause - now)))
-                now = pause
-            else:
-                now += left
-                bound = max(bound, now - urgency)
+            until_next = head[arrivals[arrived]] - now if arrived < len(arrivals) else np.inf
+            worked = 0.0
+            while ready:
+                urgency, left = heapq.heappop(ready)
+                if worked + left > until_next + rounding:
+                    heapq.heappush(ready, (urgency, left - (until_next - worked)))
+                    break
+                worked += left
+                bound = max(bound, now - urgency + (np.ceil(worked - rounding) if whole else worked))
+                worked = min(worked, until_next)
     return bound

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tpuml.core.kernels import kernel
-from tpuml.scheduling.types import Problem
+from tpuml.core.kernels import kernel, leaf_kernel
+from tpuml.scheduling.types import LARGEST_WHOLE, Problem
 
 FIT_TOLERANCE = 1e-10
 """Share of a capacity by which sums of fractional needs may exceed it through rounding."""
@@ -89,12 +89,27 @@ def build(problem: Problem) -> Instance:
         tail=longest_paths(order[::-1].copy(), after, duration),
         needs=links(task, resource, count),
         amount=amount,
-        capacity=problem.capacity * (1 + FIT_TOLERANCE),
+        capacity=_usable(problem.capacity, resource, amount),
         group=group,
         groups=groups,
         resource_group=resource_group,
         area=duration * np.bincount(task, share, count),
     )
+
+
+def _usable(capacity: np.ndarray, resource: np.ndarray, amount: np.ndarray) -> np.ndarray:
+    """With room for rounding, but never for one more of whole needs, which add up exactly."""
+    usable = capacity * (1 + FIT_TOLERANCE)
+    whole = (np.bincount(resource, amount % 1, len(capacity)) == 0) & (capacity < LARGEST_WHOLE)
+    return np.where(whole & (np.floor(usable) > capacity), capacity, usable)
+
+
+@leaf_kernel
+def fits(instance: Instance, free: np.ndarray, task: int) -> bool:
+    for need in range(instance.needs.first[task], instance.needs.first[task + 1]):
+        if instance.amount[need] > free[instance.needs.to[need]]:
+            return False
+    return True
 
 
 def components(left: np.ndarray, right: np.ndarray, count: int) -> np.ndarray:

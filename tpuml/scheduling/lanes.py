@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from tpuml.core.kernels import kernel
 from tpuml.scheduling.types import Problem, Schedule
 
 NO_RESOURCE = "(no resource)"
@@ -19,16 +20,21 @@ def rows_by_resource(problem: Problem) -> list[np.ndarray]:
 
 def pack(schedule: Schedule, tasks: np.ndarray) -> np.ndarray:
     """The lowest lane that is free when each task starts. A task of length zero takes none, and shows in lane 0."""
-    start, end = schedule.start[tasks].tolist(), schedule.end[tasks].tolist()
-    lane = np.zeros(len(tasks), int)
-    busy: list[tuple[float, int]] = []
-    free: list[int] = []
-    for entry in np.argsort(start, kind="stable").tolist():
-        while busy and busy[0][0] <= start[entry]:
+    start = schedule.start[tasks]
+    return _lanes(np.argsort(start, kind="stable"), start.astype(float), schedule.end[tasks], schedule.tolerance)
+
+
+@kernel
+def _lanes(order: np.ndarray, start: np.ndarray, end: np.ndarray, slack: float) -> np.ndarray:
+    lane = np.zeros(len(order), np.int64)
+    busy = [(0.0, 0) for _ in range(0)]
+    free = [0 for _ in range(0)]
+    for entry in order:
+        while busy and busy[0][0] <= start[entry] + slack:
             heapq.heappush(free, heapq.heappop(busy)[1])
         if end[entry] > start[entry]:
-            lane[entry] = taken = heapq.heappop(free) if free else len(busy)
-            heapq.heappush(busy, (end[entry], taken))
+            lane[entry] = heapq.heappop(free) if free else len(busy)
+            heapq.heappush(busy, (float(end[entry]), int(lane[entry])))
     return lane
 
 
@@ -43,13 +49,10 @@ def by_resource(schedule: Schedule) -> Iterator[tuple[str, np.ndarray, np.ndarra
             yield name, tasks, pack(schedule, tasks)
 
 
-def units(schedule: Schedule) -> list[dict[str, int]]:
-    """For each task, the unit, from 0, of every larger resource of which it holds exactly one."""
-    problem = schedule.problem
-    taken: list[dict[str, int]] = [{} for _ in problem.ids]
+def units(schedule: Schedule) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    """For each larger resource: the tasks that hold exactly one unit of it, if any, and which, from 0."""
+    problem, taken = schedule.problem, {}
     for name, capacity, rows in zip(problem.resources, problem.capacity, rows_by_resource(problem), strict=True):
-        if capacity > 1:
-            tasks = problem.needs[rows[problem.amount[rows] == 1], 0]
-            for task, unit in zip(tasks.tolist(), pack(schedule, tasks).tolist(), strict=True):
-                taken[task][name] = unit
+        if capacity > 1 and len(tasks := problem.needs[rows[problem.amount[rows] == 1], 0]):
+            taken[name] = tasks, pack(schedule, tasks)
     return taken

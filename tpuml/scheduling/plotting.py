@@ -46,9 +46,9 @@ def plot(schedule: Schedule, path: files.PathLike | None = None) -> Figure:
                     axes.text(centre[0], centre[1], problem.ids[task], ha="center", va="center", fontsize=7)
         every = -(-len(bands) // _MOST_NAMED) or 1
         axes.set_yticks((tops + (heights - 0.15) / 2)[::every], [name[:30] for name, _, _ in bands][::every])
-        title = f"{problem.name}: makespan {makespan:.10g}"
+        title = f"{problem.name}: makespan {makespan:.15g}"
         if schedule.lower_bound is not None:
             axes.axvline(schedule.lower_bound, color="black", linestyle="--", linewidth=0.8)
-            title += " (optimal)" if schedule.optimal else f", lower bound {schedule.lower_bound:.10g} (dashed)"
+            title += " (optimal)" if schedule.optimal else f", lower bound {schedule.lower_bound:.15g} (dashed)"
         axes.set(xlim=(0, 1.01 * makespan or 1), ylim=(heights.sum() or 1, -0.15), xlabel="time", title=title)
     return figure

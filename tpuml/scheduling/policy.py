@@ -12,6 +12,9 @@ import numpy as np
 
 from tpuml.core import graphs, kernels
 from tpuml.core.compilation import Compiled
+from tpuml.core.kernels import Supervisor
+from tpuml.core.model_file import Model
+from tpuml.core.settings import Count
 from tpuml.scheduling import features, leanings, paper_features, simulator
 from tpuml.scheduling.instance import Instance
 from tpuml.scheduling.model import Encoder
@@ -45,7 +48,18 @@ class Policy(ABC):
         """The encoder's padded input."""
 
     @abstractmethod
-    def sample(self, instance: Instance, outputs: np.ndarray, noisy: np.ndarray, seeds: Seeds) -> Samples:
+    def seconds(self, instance: Instance) -> float:
+        """About the longest that `outputs` takes on one core. It cannot be stopped at a time limit."""
+
+    @abstractmethod
+    def sample(
+        self,
+        instance: Instance,
+        outputs: np.ndarray,
+        noisy: np.ndarray,
+        seeds: Seeds,
+        supervisor: Supervisor | None = None,
+    ) -> Samples:
         """One schedule for each entry: drawn where it is true, and the likeliest where it is not."""
 
     @abstractmethod
@@ -81,7 +95,19 @@ class ChoicePolicy(Policy):
     def graph(self, problem: Problem, instance: Instance, bucket: tuple[int, ...]) -> jraph.GraphsTuple:
         return graphs.pad(features.graph(problem, instance), *bucket)
 
-    def sample(self, instance: Instance, outputs: np.ndarray, noisy: np.ndarray, seeds: Seeds) -> Samples:
+    def seconds(self, instance: Instance) -> float:
+        network = self.module.network
+        per_task = 1.5e-5 + 1e-9 * network.layers * network.width**2
+        return per_task * len(instance.duration) + 3e-7 * len(instance.after.to)
+
+    def sample(
+        self,
+        instance: Instance,
+        outputs: np.ndarray,
+        noisy: np.ndarray,
+        seeds: Seeds,
+        supervisor: Supervisor | None = None,
+    ) -> Samples:
         """Samples share their noise between choices and leanings in different proportions, as graphs differ in need."""
         random = np.random.default_rng(seeds)
         on_leanings = random.random(len(noisy)) ** 2
@@ -90,7 +116,9 @@ class ChoicePolicy(Policy):
             leanings.tilted(instance, _tilted(instance, outputs)[0], noise),
             kernels.streams(len(noisy), *seeds),
         )
-        return simulator.draw(instance, coefficients, streams, _CHOICE_NOISE * (1 - on_leanings) * noisy)
+        return simulator.draw(
+            instance, coefficients, streams, _CHOICE_NOISE * (1 - on_leanings) * noisy, supervisor=supervisor
+        )
 
     def experience(
         self, instance: Instance, graph: jraph.GraphsTuple, encoded: np.ndarray, count: int, seeds: Seeds, weigh: Weigh
@@ -130,8 +158,19 @@ class OrderPolicy(Policy):
     def graph(self, problem: Problem, instance: Instance, bucket: tuple[int, ...]) -> jraph.GraphsTuple:
         return graphs.pad(paper_features.graph(problem, instance, self._resource_types, bucket[0]), *bucket)
 
-    def sample(self, instance: Instance, outputs: np.ndarray, noisy: np.ndarray, seeds: Seeds) -> Samples:
-        return simulator.follow_orders(instance, gumbel_orders(outputs[:, 0], noisy, seeds))
+    def seconds(self, instance: Instance) -> float:
+        network, tasks = self.module.network, min(len(instance.duration), paper_features.MAX_TASKS)
+        return 2e-10 * tasks**3 + 1e-9 * network.layers * network.heads * network.head_size * tasks**2
+
+    def sample(
+        self,
+        instance: Instance,
+        outputs: np.ndarray,
+        noisy: np.ndarray,
+        seeds: Seeds,
+        supervisor: Supervisor | None = None,
+    ) -> Samples:
+        return simulator.follow_orders(instance, gumbel_orders(outputs[:, 0], noisy, seeds), supervisor=supervisor)
 
     def experience(
         self, instance: Instance, graph: jraph.GraphsTuple, encoded: np.ndarray, count: int, seeds: Seeds, weigh: Weigh
@@ -156,3 +195,10 @@ def make(settings: Settings, statistics: dict[str, Any]) -> Policy:
     if settings.network.kind == "topoformer":
         return OrderPolicy(settings, statistics["resource_types"])
     return ChoicePolicy(settings)
+
+
+def of_model(model: Model) -> Policy:
+    settings = model.parsed(Settings, model.settings)
+    if settings.network.kind == "topoformer":
+        model.parsed(Count, model.statistics.get("resource_types"))
+    return make(settings, model.statistics)

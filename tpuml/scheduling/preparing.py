@@ -1,6 +1,6 @@
 """Problems to records, and back."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,17 +8,18 @@ from tpuml.core import files, sharding, shards
 from tpuml.core.errors import InputError
 from tpuml.core.settings import Share
 from tpuml.scheduling import formats
-from tpuml.scheduling.settings import TASK, Roofline
+from tpuml.scheduling.settings import TASK, Format, Roofline
 from tpuml.scheduling.types import Problem
 
 _ARRAYS = ("duration", "edges", "capacity", "needs", "amount")
 
 
 def prepare(
-    inputs: Iterable[files.PathLike],
+    inputs: files.Paths,
     out: files.PathLike,
     *,
-    valid: Iterable[files.PathLike] = (),
+    valid: files.Paths = (),
+    format: Format | None = None,
     processors: int | None = None,
     capacity: Mapping[str, float] | None = None,
     roofline: Roofline | None = None,
@@ -26,7 +27,7 @@ def prepare(
     progress: bool = False,
 ) -> Path:
     """Write the problems in these files and folders as shards, which serve every preset."""
-    options: dict[str, Any] = {"processors": processors, "capacity": capacity, "roofline": roofline}
+    options: dict[str, Any] = {"format": format, "processors": processors, "capacity": capacity, "roofline": roofline}
 
     def make(job: sharding.Job) -> sharding.Entry:
         problem = formats.read(job.source, **options)
@@ -42,7 +43,7 @@ def prepare(
         options=options,
         merge=lambda *both: max(both, key=lambda statistics: statistics["resource_types"]),
     )
-    jobs = sharding.path_jobs(files.find_splits(inputs, valid, formats.SUFFIXES))
+    jobs = sharding.path_jobs(files.find_splits(inputs, valid, formats.SUFFIXES, formats.schedules.recognises))
     return sharding.write(out, recipe, jobs, share, progress)
 
 

@@ -7,6 +7,7 @@ from tpuml.core.settings import Count, NonNegative, Positive, Search, Training
 
 TASK = "schedule"
 Policy = Literal["learned", "critical-path", "shortest-first", "most-operations"]
+Format = Literal["jobshop", "taillard", "flexible", "json", "table", "stg", "psplib", "hlo"]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,8 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from tpuml.core.kernels import cores, kernel, leaf_kernel, on_all_cores, uniform
-from tpuml.scheduling.instance import Instance, strongest_links
+from tpuml.core.kernels import Supervisor, cores, kernel, leaf_kernel, never, on_all_cores, uniform
+from tpuml.scheduling import ready_tree
+from tpuml.scheduling.instance import Instance, fits, strongest_links
+from tpuml.scheduling.ready_tree import ReadyTree
 
 SIGNALS = 11
 """Numbers that describe a candidate at the moment of a choice. Its logit weighs them by its own coefficients."""
@@ -26,6 +28,7 @@ REACH = 1024
 class Samples(NamedTuple):
     start: np.ndarray
     makespan: np.ndarray
+    """Infinite for a sample that a supervisor stopped."""
     log_probability: np.ndarray
     """Mean over each sample's contested choices."""
     gradient: np.ndarray
@@ -46,6 +49,8 @@ class _Shop(NamedTuple):
     load: np.ndarray
     unit: float
     horizon: float
+    tree: ReadyTree
+    """For a rule on groups too large to read through; otherwise empty."""
 
 
 class _State(NamedTuple):
@@ -53,6 +58,11 @@ class _State(NamedTuple):
     rank: np.ndarray
     visible: np.ndarray
     """One bit for each position of `ranked`."""
+    any_visible: np.ndarray
+    """One bit for each word of `visible`."""
+    urgent: np.ndarray
+    branches: np.ndarray
+    """With `urgent`: the ready tasks in the shop's tree, and room to search it."""
     top: np.ndarray
     """No task of a group is visible before this position."""
     unstarted_before: np.ndarray
@@ -79,10 +89,15 @@ _RUNNING, _CHANGED, _CHOICES = 0, 1, 2  # entries of `counts`
 _BOUND, _LOG_PROBABILITY = 0, 1  # entries of `totals`
 
 
-def follow_orders(instance: Instance, orders: np.ndarray, reach: int | None = None) -> Samples:
-    """The non-delay schedule of each priority order: a task that does not fit is skipped."""
+def follow_orders(
+    instance: Instance, orders: np.ndarray, reach: int | None = None, supervisor: Supervisor | None = None
+) -> Samples:
+    """The non-delay schedule of each priority order: a task that does not fit is skipped.
+
+    With `reach`, only so many visible tasks are read at a time.
+    """
     no_streams, no_coefficients = np.zeros((len(orders), 1), np.uint64), np.zeros((1, 0, SIGNALS), np.float32)
-    return _run(instance, orders, no_coefficients, no_streams, np.zeros(len(orders)), reach or orders.shape[1], False)
+    return _run(instance, orders, no_coefficients, no_streams, np.zeros(len(orders)), reach, False, supervisor)
 
 
 def follow_priority(instance: Instance, priority: np.ndarray, reach: int | None = None) -> np.ndarray:
@@ -91,14 +106,20 @@ def follow_priority(instance: Instance, priority: np.ndarray, reach: int | None 
 
 
 def draw(
-    instance: Instance, coefficients: np.ndarray, streams: np.ndarray, temperature: np.ndarray, gradient: bool = False
+    instance: Instance,
+    coefficients: np.ndarray,
+    streams: np.ndarray,
+    temperature: np.ndarray,
+    gradient: bool = False,
+    supervisor: Supervisor | None = None,
 ) -> Samples:
     """One schedule for each stream, by Gumbel-max draws at each contested choice. Temperature 0 takes the likeliest.
 
     The coefficients are (1 or samples, tasks, SIGNALS).
     """
     orders = np.argsort(-coefficients[..., PRIORITY], kind="stable")
-    return _run(instance, orders, np.ascontiguousarray(coefficients, np.float32), streams, temperature, REACH, gradient)
+    coefficients = np.ascontiguousarray(coefficients, np.float32)
+    return _run(instance, orders, coefficients, streams, temperature, REACH, gradient, supervisor)
 
 
 def _run(
@@ -107,23 +128,27 @@ def _run(
     coefficients: np.ndarray,
     streams: np.ndarray,
     temperature: np.ndarray,
-    reach: int,
+    reach: int | None,
     gradient: bool,
+    supervisor: Supervisor | None,
 ) -> Samples:
     samples, tasks = len(streams), len(instance.duration)
     shop, orders = _shop(instance), np.ascontiguousarray(orders, np.int32)
+    if reach is None and np.diff(shop.first[:-1]).max(initial=0) > REACH:
+        shop = shop._replace(tree=ready_tree.build(instance))
     out = Samples(
         np.empty((samples, tasks)),
-        np.empty(samples),
+        np.full(samples, np.inf),
         np.empty(samples),
         np.zeros((samples, tasks if gradient else 0, SIGNALS), np.float32),
     )
-    arguments = (instance, shop, orders, coefficients, streams, temperature, reach, out)
-    parts = min(cores(), samples)
-    if parts == 1:
+    halt, parts = supervisor.halt if supervisor else never(), min(cores(), samples)
+    arguments = (instance, shop, orders, coefficients, streams, temperature, reach or REACH, out, halt)
+    if parts == 1 and not supervisor:
         _simulate_many(*arguments, 0, 1)
     else:
-        on_all_cores(lambda part: _simulate_many(*arguments, part, parts), range(parts))
+        run = supervisor.run if supervisor else on_all_cores
+        run(lambda part: _simulate_many(*arguments, part, parts), range(parts))
     return out
 
 
@@ -136,7 +161,8 @@ def _shop(instance: Instance) -> _Shop:
     first = np.concatenate([[0], np.cumsum(np.bincount(instance.group, minlength=groups))])
     path = instance.duration + instance.tail
     follower = strongest_links(instance.after, path)[:, 0].copy()
-    return _Shop(first, sole, least, follower, load, instance.unit, max(load.max(), path.max(initial=0)) or 1.0)
+    horizon = max(load.max(), path.max(initial=0)) or 1.0
+    return _Shop(first, sole, least, follower, load, instance.unit, horizon, ready_tree.empty())
 
 
 @kernel
@@ -149,36 +175,42 @@ def _simulate_many(
     temperature: np.ndarray,
     reach: int,
     out: Samples,
+    halt: np.ndarray,
     part: int,
     parts: int,
 ) -> None:
     tasks, groups = len(instance.duration), instance.groups + 1
     state = _State(
-        np.empty(tasks, np.int32),
-        np.empty(tasks, np.int32),
-        np.zeros(tasks // 64 + 1, np.uint64),
-        np.empty(groups, np.int64),
-        np.empty(tasks, np.int32),
-        np.empty(tasks),
-        np.empty(len(instance.capacity)),
-        np.empty((groups, 3)),
-        np.empty(tasks, np.int32),
-        np.empty(tasks),
-        np.empty(tasks, np.int32),
-        np.empty(groups, np.int32),
-        np.zeros(groups, np.bool_),
-        np.empty(tasks, np.int32),
-        np.zeros(3, np.int64),
-        np.empty(2 * CANDIDATES + 1, np.int32),
-        np.empty((2 * CANDIDATES + 1, SIGNALS), np.float32),
-        np.empty(2 * CANDIDATES + 1),
-        np.empty(2),
+        ranked=np.empty(tasks, np.int32),
+        rank=np.empty(tasks, np.int32),
+        visible=np.zeros(tasks // 64 + 1, np.uint64),
+        any_visible=np.zeros(tasks // 64**2 + 2, np.uint64),
+        urgent=np.full(2 * len(shop.tree.least), ready_tree.NONE, np.int32),
+        branches=np.empty(ready_tree.STACK, np.int64),
+        top=np.empty(groups, np.int64),
+        unstarted_before=np.empty(tasks, np.int32),
+        release=np.empty(tasks),
+        free=np.empty(len(instance.capacity)),
+        backlog=np.empty((groups, 3)),
+        running=np.empty(tasks, np.int32),
+        ends=np.empty(tasks),
+        stack=np.empty(tasks, np.int32),
+        changed=np.empty(groups, np.int32),
+        is_changed=np.zeros(groups, np.bool_),
+        held=np.empty(tasks, np.int32),
+        counts=np.zeros(3, np.int64),
+        candidates=np.empty(2 * CANDIDATES + 1, np.int32),
+        signals=np.empty((2 * CANDIDATES + 1, SIGNALS), np.float32),
+        odds=np.empty(2 * CANDIDATES + 1),
+        totals=np.empty(2),
     )
     for sample in range(part, len(streams), parts):
         start, stream, gradient = out.start[sample], streams[sample], out.gradient[sample]
         _reset(instance, shop, state, orders[sample % len(orders)], start)
         own = coefficients[sample % len(coefficients)]
-        now = _simulate(instance, shop, state, own, stream, temperature[sample], reach, start, gradient)
+        now = _simulate(instance, shop, state, own, stream, temperature[sample], reach, start, gradient, halt)
+        if now == np.inf:
+            return
         out.makespan[sample] = now
         out.log_probability[sample] = state.totals[_LOG_PROBABILITY] / max(1, state.counts[_CHOICES])
 
@@ -201,9 +233,9 @@ def _reset(instance: Instance, shop: _Shop, state: _State, order: np.ndarray, st
         if instance.before.first[task + 1] > instance.before.first[task]:
             continue
         if instance.group[task] == instance.groups:
-            _start(instance, state, task, 0.0, start)
+            _start(instance, shop, state, task, 0.0, start)
         else:
-            _show(instance, state, task)
+            _show(instance, shop, state, task, 0.0)
             _mark(state, instance.group[task])
 
 
@@ -218,9 +250,10 @@ def _simulate(
     reach: int,
     start: np.ndarray,
     gradient: np.ndarray,
+    halt: np.ndarray,
 ) -> float:
     now, learned = 0.0, len(coefficients) > 0
-    while True:
+    while not halt[0]:
         for entry in range(state.counts[_CHANGED]):
             group, held = state.changed[entry], 0
             state.is_changed[group] = False
@@ -232,17 +265,17 @@ def _simulate(
                 if count > 1:
                     _describe(instance, shop, state, count, now)
                     task = state.candidates[_choose(state, coefficients, count, stream, temperature, gradient)]
-                startable = state.release[task] <= now and _fits(instance, state, task)
+                startable = state.release[task] <= now and fits(instance, state.free, task)
                 _hold(instance, state, task, 1.0)
-                _hide(instance, state, task)
+                _hide(instance, shop, state, task)
                 if startable:
-                    _start(instance, state, task, now, start)
+                    _start(instance, shop, state, task, now, start)
                 else:
                     state.held[held] = task
                     held += 1
             for task in state.held[:held]:
                 _hold(instance, state, task, -1.0)
-                _show(instance, state, task)
+                _show(instance, shop, state, task, now)
         state.counts[_CHANGED] = 0
         if state.counts[_RUNNING] == 0:
             return now
@@ -254,6 +287,8 @@ def _simulate(
             for later in instance.after.to[instance.after.first[task] : instance.after.first[task + 1]]:
                 if state.unstarted_before[later] == 0 and state.release[later] == now:
                     _mark(state, instance.group[later])
+                    _make_ready(shop, state, later)
+    return np.inf
 
 
 @leaf_kernel
@@ -262,12 +297,20 @@ def _gather(instance: Instance, shop: _Shop, state: _State, group: int, now: flo
     sole, end = shop.sole[group], shop.first[group + 1]
     if sole >= 0 and state.free[sole] < shop.least[group]:
         return 0
+    if len(state.urgent):
+        rank = ready_tree.first_fit(
+            instance, shop.tree, state.urgent, state.ranked, state.free, shop.first[group], end, state.branches
+        )
+        if rank == ready_tree.NONE:
+            return 0
+        state.candidates[0] = state.ranked[rank]
+        return 1
     count, startable, seen, blocked, first_end = 0, 0, 0, False, np.inf
     position = state.top[group]
     while position < end and seen < reach and startable < CANDIDATES:
         bits = state.visible[position >> 6] >> np.uint64(position & 63)
         if bits == 0:
-            position = (position | 63) + 1
+            position = _next_word(state, position)
             continue
         position += np.int64(trailing_zeros(bits))
         if position >= end:
@@ -276,15 +319,15 @@ def _gather(instance: Instance, shop: _Shop, state: _State, group: int, now: flo
             state.top[group] = position
         task = state.ranked[position]
         position, seen = position + 1, seen + 1
-        released, fits = state.release[task] <= now, _fits(instance, state, task)
-        if released and fits:
+        released, fitting = state.release[task] <= now, fits(instance, state.free, task)
+        if released and fitting:
             if not learned:
                 state.candidates[0] = task
                 return 1
             startable, first_end = startable + 1, min(first_end, now + instance.duration[task])
-        elif not learned or count - startable >= CANDIDATES or not (fits or (released and not blocked)):
+        elif not learned or count - startable >= CANDIDATES or not (fitting or (released and not blocked)):
             continue
-        blocked |= not fits
+        blocked |= not fitting
         state.candidates[count] = task
         count += 1
     if startable == 0:
@@ -311,7 +354,7 @@ def _describe(instance: Instance, shop: _Shop, state: _State, count: int, now: f
         task, signals = state.candidates[entry], state.signals[entry]
         need = instance.needs.first[task]
         share = instance.amount[need] / max(state.free[instance.needs.to[need]], instance.amount[need])
-        begin = max(now, state.release[task]) if _fits(instance, state, task) else state.ends[0]
+        begin = max(now, state.release[task]) if fits(instance, state.free, task) else state.ends[0]
         end = begin + instance.duration[task]
         signals[PRIORITY] = 1
         signals[WAITS] = begin > now
@@ -379,7 +422,7 @@ def _choose(
 
 
 @leaf_kernel
-def _start(instance: Instance, state: _State, task: int, now: float, start: np.ndarray) -> None:
+def _start(instance: Instance, shop: _Shop, state: _State, task: int, now: float, start: np.ndarray) -> None:
     """Start a task, and with it every task that it leaves waiting for nothing but time."""
     backlog = state.backlog[instance.group[task]]
     bound = max(now + instance.duration[task] + instance.tail[task], max(now, backlog[_BUSY]) + backlog[_LEFT])
@@ -401,15 +444,7 @@ def _start(instance: Instance, state: _State, task: int, now: float, start: np.n
                 start[later], state.stack[depth] = state.release[later], later
                 depth += 1
             else:
-                _show(instance, state, later)
-
-
-@leaf_kernel
-def _fits(instance: Instance, state: _State, task: int) -> bool:
-    for need in range(instance.needs.first[task], instance.needs.first[task + 1]):
-        if instance.amount[need] > state.free[instance.needs.to[need]]:
-            return False
-    return True
+                _show(instance, shop, state, later, now)
 
 
 @leaf_kernel
@@ -419,17 +454,46 @@ def _hold(instance: Instance, state: _State, task: int, sign: float) -> None:
 
 
 @leaf_kernel
-def _show(instance: Instance, state: _State, task: int) -> None:
+def _show(instance: Instance, shop: _Shop, state: _State, task: int, now: float) -> None:
     position, group = state.rank[task], instance.group[task]
-    state.visible[position >> 6] |= np.uint64(1) << np.uint64(position & 63)
+    state.visible[position >> 6] |= _bit(position)
+    state.any_visible[position >> 12] |= _bit(position >> 6)
     state.top[group] = min(state.top[group], position)
     state.backlog[group, _QUEUED] += instance.area[task]
+    if state.release[task] <= now:
+        _make_ready(shop, state, task)
 
 
 @leaf_kernel
-def _hide(instance: Instance, state: _State, task: int) -> None:
-    state.visible[state.rank[task] >> 6] ^= np.uint64(1) << np.uint64(state.rank[task] & 63)
+def _make_ready(shop: _Shop, state: _State, task: int) -> None:
+    position = state.rank[task]
+    if len(state.urgent) and state.visible[position >> 6] & _bit(position):
+        ready_tree.update(shop.tree, state.urgent, task, position)
+
+
+@leaf_kernel
+def _hide(instance: Instance, shop: _Shop, state: _State, task: int) -> None:
+    position = state.rank[task]
+    state.visible[position >> 6] ^= _bit(position)
+    if state.visible[position >> 6] == 0:
+        state.any_visible[position >> 12] ^= _bit(position >> 6)
     state.backlog[instance.group[task], _QUEUED] -= instance.area[task]
+    if len(state.urgent):
+        ready_tree.update(shop.tree, state.urgent, task, ready_tree.NONE)
+
+
+@leaf_kernel
+def _bit(position: int) -> int:
+    """A position's bit in its word."""
+    return np.uint64(1) << np.uint64(position & 63)
+
+
+@leaf_kernel
+def _next_word(state: _State, position: int) -> int:
+    """The first position of a later word of `visible`, skipping only empty ones."""
+    word = (position >> 6) + 1
+    bits = state.any_visible[word >> 6] >> np.uint64(word & 63)
+    return (word + np.int64(trailing_zeros(bits)) if bits else (word | 63) + 1) << 6
 
 
 @leaf_kernel

@@ -11,12 +11,13 @@ from tpuml.core.errors import located
 from tpuml.core.model_file import Model
 from tpuml.scheduling import baselines, bounds
 from tpuml.scheduling.instance import Instance, build
-from tpuml.scheduling.scoring import score
+from tpuml.scheduling.scoring import check_resolution, score
 from tpuml.scheduling.search import population
-from tpuml.scheduling.settings import TASK, Settings, Solving
+from tpuml.scheduling.settings import TASK, Solving
 from tpuml.scheduling.types import Problem, Schedule
 
 SHIPPED = Path(__file__).parent / "weights" / "scheduler.safetensors"
+_RULE = "critical-path"
 _DEFAULT_SAMPLES = 128
 _DEFAULT_SAMPLED_TASKS = 400_000
 _SAMPLING_SHARE = 0.1
@@ -29,28 +30,46 @@ def solve(
 ) -> Schedule:
     """A short, legal schedule, with a lower bound. The options are the fields of `settings.Solving`, such as `seed=1`.
 
-    Ctrl-C during the search returns the best so far, marked `interrupted`. A time limit counts from `watch`.
+    Ctrl-C returns the best so far, marked `interrupted`. A time limit counts from `watch`. If the policy has no
+    schedule by then, the critical-path rule's is taken, and `policy` says so.
     """
     search = settings.override(Solving(), options)
-    policy, refine = search.policy, search.refine
     with kernels.Supervisor(watch, search.time_limit) as supervisor:
         instance = build(problem)
         bound = bounds.lower_bound(instance)
-        if policy == "learned" and problem.duration.any():
-            starts, drawn = _sample(problem, instance, model, search, bound, supervisor)
-        else:
-            starts, drawn = [baselines.schedule(instance, "critical-path" if policy == "learned" else policy)], 1
-        if refine and policy == "learned":  # so that the answer is never worse than the classical rule's
-            starts = _best([*starts, baselines.schedule(instance, "critical-path")], instance)
-        start = (
-            population.refine(instance, starts, bound, search.seed, supervisor)
-            if refine and instance.groups
-            else starts[0]
-        )
-    verdict = score(Schedule(problem, start, bound))
+        check_resolution(problem, bound)
+        with supervisor.share(keeping=_finishing_seconds(problem)):
+            starts, policy, drawn = _starts(problem, instance, model, search, bound, supervisor)
+            if search.refine and instance.groups:
+                starts = [population.refine(instance, starts, bound, search.seed, supervisor)]
+        verdict = score(Schedule(problem, starts[0], bound))
     if not verdict.legal:
         raise RuntimeError(f"tpuml made an illegal schedule for {problem.name}, which is a bug: {verdict.faults}")
-    return Schedule(problem, start, verdict.lower_bound, policy, drawn, supervisor.interrupted)
+    return Schedule(problem, starts[0], verdict.lower_bound, policy, drawn, supervisor.interrupted)
+
+
+def _finishing_seconds(problem: Problem) -> float:
+    """About what it takes to stop the search, and to check and write its schedule."""
+    return 3e-6 * len(problem.duration) + 1e-6 * len(problem.amount) + 5e-8 * len(problem.edges)
+
+
+def _starts(
+    problem: Problem,
+    instance: Instance,
+    model: Model | files.PathLike | None,
+    search: Solving,
+    bound: float,
+    supervisor: kernels.Supervisor,
+) -> tuple[list[np.ndarray], str, int]:
+    """Schedules, best first; the policy that made them, and how many it drew."""
+    if search.policy != "learned" or not problem.duration.any():
+        return [baselines.schedule(instance, search.policy)], search.policy, 1
+    # The rule goes first, so that there is an answer whenever the time ends. Search is never worse than it.
+    by_rule = baselines.schedule(instance, _RULE)
+    starts, drawn = _sample(problem, instance, model, search, bounds.goal(instance, bound), supervisor)
+    if not starts:
+        return [by_rule], _RULE, 1
+    return _best([*starts, by_rule], instance) if search.refine else starts, search.policy, drawn
 
 
 @cache
@@ -63,15 +82,17 @@ def _sample(
     instance: Instance,
     source: Model | files.PathLike | None,
     search: settings.Search,
-    bound: float,
+    goal: float,
     supervisor: kernels.Supervisor,
 ) -> tuple[list[np.ndarray], int]:
-    """The best of the policy's schedules, and how many were drawn. The first drawn is the likeliest."""
+    """The best of the policy's schedules, if there is time for any, and how many were drawn, the likeliest first."""
     with start_up():
         from tpuml.scheduling import policy as policies
 
         model = _shipped() if source is None else model_file.load(source, TASK)
-        policy = policies.make(settings.parse(Settings, model.settings), model.statistics)
+        policy = policies.of_model(model)
+    if supervisor.stopped or policy.seconds(instance) > supervisor.remaining + kernels.GRACE_SECONDS:
+        return [], 0
     with located(problem.name):
         outputs = policy.outputs(model.weights, problem, instance)
     tasks = len(problem.duration)
@@ -79,11 +100,12 @@ def _sample(
     allowed = _SAMPLING_SHARE if search.refine and not search.samples else 1
     starts: list[np.ndarray] = []
     drawn = 0
-    while not starts or (drawn < wanted and supervisor.watch.used < allowed and not supervisor.stopped):
+    while drawn < wanted and not supervisor.stopped and (not starts or supervisor.watch.used < allowed):
         index = np.arange(drawn, min(wanted, drawn + max(2, _TASKS_AT_ONCE // tasks)))
-        batch = policy.sample(instance, outputs, index > 0, (search.seed, drawn))
-        starts, drawn = _best([*starts, *batch.start], instance), drawn + len(index)
-        if not search.samples and bounds.beside(bound, batch.makespan.min()) == batch.makespan.min():
+        batch = policy.sample(instance, outputs, index > 0, (search.seed, drawn), supervisor)
+        finished = batch.start[np.isfinite(batch.makespan)]
+        starts, drawn = _best([*starts, *finished], instance), drawn + len(finished)
+        if not search.samples and batch.makespan.min() <= goal:
             break
     return starts, drawn
 

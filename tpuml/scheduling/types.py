@@ -2,24 +2,31 @@
 
 import graphlib
 import math
+import numbers
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from tpuml.core.errors import InputError, listed
+from tpuml.core.values import several
 
 MAX_TASKS = 1_000_000
 MAX_NUMBER = 1e100
 PROCESSOR = "processor"
+LARGEST_WHOLE = 2**53
+"""Past it, a float skips whole numbers."""
+PRECISION = 1e-5
+"""Of times that are not whole, as a share of the shortest task."""
 
 
 @dataclass(frozen=True)
 class Task:
-    """One task, as a user describes it."""
+    """One task, as a user describes it. `Problem.from_tasks` also takes integers as ids, and one id as `after`."""
 
     id: str
     duration: float
@@ -46,7 +53,8 @@ class Problem:
     """How much each row of `needs` holds; always positive."""
 
     @classmethod
-    def from_tasks(cls, tasks: Sequence[Task], resources: Mapping[str, float], name: str = "problem") -> "Problem":
+    def from_tasks(cls, tasks: Iterable[Task], resources: Mapping[str, float], name: str = "problem") -> "Problem":
+        tasks, resources = list(map(_with_text_ids, tasks)), _with_text_keys(resources, "the resources")
         if len(tasks) > MAX_TASKS:
             raise InputError(f"has {len(tasks):,} tasks, past the limit of {MAX_TASKS:,}; split it")
         index = {task.id: position for position, task in enumerate(tasks)}
@@ -95,9 +103,11 @@ class Schedule:
     policy: str | None = None
     samples: int = 0
     interrupted: bool = False
-    """Whether Ctrl-C ended the search."""
+    """Whether a signal ended the search."""
     faults: Sequence[str] = ()
     """Where a schedule file contradicts itself or the problem's list of tasks."""
+    units: Mapping[str, Mapping[int, float]] = field(default_factory=dict)
+    """What a schedule file says: by resource and then by task's position, the unit that the task holds."""
 
     @cached_property
     def end(self) -> Float[np.ndarray, " tasks"]:
@@ -107,14 +117,53 @@ class Schedule:
     def makespan(self) -> float:
         return float(np.nanmax(self.end, initial=0))
 
+    @cached_property
+    def tolerance(self) -> float:
+        return tolerance(self.problem.duration, self.start, self.makespan)
+
     @property
     def optimal(self) -> bool:
         """Whether the makespan is proven to be the least possible."""
         return self.lower_bound is not None and self.makespan <= self.lower_bound
 
 
+def tolerance(duration: np.ndarray, start: np.ndarray, makespan: float) -> float:
+    """How far two times may differ and count as one. Whole times are exact, and no offset adds more than rounding."""
+    if makespan <= LARGEST_WHOLE and not np.any(duration % 1) and not np.any(np.nan_to_num(start) % 1):
+        return 0.0
+    return PRECISION * shortest(duration) + 8 * math.ulp(makespan)
+
+
+def shortest(duration: np.ndarray) -> float:
+    """Of the tasks that take time; 0 if there is none."""
+    return float(duration[duration > 0].min()) if duration.any() else 0.0
+
+
+def needs_of(task: object, needs: Any) -> Mapping[str, float]:
+    return _with_text_keys({} if needs is None else needs, f"the needs of task {task!r}")
+
+
+def _with_text_ids(task: Task) -> Task:
+    is_list = isinstance(task.after, list | tuple)
+    if is_list and type(task.needs) is dict and all(type(name) is str for name in (task.id, *task.after, *task.needs)):
+        return task
+    after = [] if task.after is None else list(map(str, several(task.after)))
+    return Task(str(task.id), task.duration, needs_of(task.id, task.needs), after)
+
+
+def _with_text_keys(amounts: Any, what: str) -> dict[str, float]:
+    if not hasattr(amounts, "items"):
+        raise InputError(f"{what} are {amounts!r}; map each resource to an amount, as in {{'cpu': 1}}")
+    named = {str(name): amount for name, amount in amounts.items()}
+    if len(named) < len(amounts):
+        raise InputError(f"{what} have one name both as text and as a number; keep one")
+    return named
+
+
 def _check_number(value: float, what: str) -> None:
-    if not (math.isfinite(value) and 0 <= value <= MAX_NUMBER):
+    if not isinstance(value, float | int | numbers.Number | np.ndarray):
+        raise InputError(f"{what} is {value!r}; give a number")
+    if not (math.isfinite(value) and 0 <= float(value) <= MAX_NUMBER):
         raise InputError(f"{what} is {value}; write a number from 0 to {MAX_NUMBER:g}")
 
 

@@ -1,5 +1,6 @@
 """Preconditioned Nesterov steps, under a density weight that grows until the cells are spread."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,8 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from tpuml.core.clock import Stopwatch
 from tpuml.core.compilation import Compiled, to_device
-from tpuml.core.kernels import Supervisor
+from tpuml.core.kernels import GRACE_SECONDS, Overdue, Supervisor
 from tpuml.placement.analytical import forces, system
 from tpuml.placement.analytical.system import System
 from tpuml.placement.types import Design
@@ -20,8 +22,12 @@ _SMOOTHING, _SMOOTHING_DECADES = 0.3, 1.5
 """The wirelength's smoothing in bins at no overflow, and its powers of ten from there to full overflow."""
 _SETTLED = 0.05
 """Past this weight the arrangement is decided, and only local overlap is left: the weight grows faster."""
-_HURRY, _HURRIED_GROWTH = 0.5, 1.12
-"""From this share of a time limit on, the weight grows by this factor a step."""
+_LATE_PACE = 2.5
+_HURRIED_GROWTH, _PATIENCE_SECONDS = 1.12, 3
+"""After a signal, the weight grows by at least this factor a step, and so that little more than this time is left."""
+_FASTEST_GROWTH = 1.4
+_LARGE = 20_000
+"""With so many nodes, a burst takes too long between two looks at the clock."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +84,7 @@ def _burst(charges: System, free: Array, growth: Array, state: State) -> State:
 
 
 burst = Compiled(_burst)
+one_step = Compiled(step)
 
 
 def initial_state(position: np.ndarray, weight: float) -> State:
@@ -94,6 +101,7 @@ class GlobalPlacer:
         self._charges = charges
         self._random = np.random.default_rng(seed)
         self._position = self._heap()
+        self._step_seconds = 0.0
 
     def _heap(self) -> np.ndarray:
         """The nodes in the middle, and the fillers anywhere."""
@@ -120,26 +128,52 @@ class GlobalPlacer:
         self._position[: len(nodes)][chosen[nodes]] = centres[chosen[nodes]]
 
     def spread_from_nothing(self, stage: Stage, starts: int) -> None:
-        """Keep the shortest of several runs. With a time limit, there are as many as fit in half of it."""
-        watch, best, runs = self._supervisor.watch, (np.inf, self._position), 0
+        """Keep the shortest of several runs. With a time limit, there are as many as fit."""
+        supervisor, best, runs = self._supervisor, (np.inf, self._position), 0
         while True:
-            began, runs = watch.used, runs + 1
-            best = min(best, (self.spread(stage, hold_macros=False), self._position), key=lambda run: run[0])
-            if self._supervisor.interrupted or (2 * watch.used - began > _HURRY if watch.limit else runs >= starts):
+            began, runs = supervisor.watch.seconds, runs + 1
+            try:
+                best = min(best, (self.spread(stage, hold_macros=False), self._position), key=lambda run: run[0])
+            except Overdue:
+                if runs == 1:
+                    raise
+            taken = supervisor.watch.seconds - began
+            if supervisor.interrupted or (taken > supervisor.remaining if supervisor.watch.limit else runs >= starts):
                 break
             self._position = self._heap()
         self._position = best[1]
 
     def spread(self, stage: Stage, hold_macros: bool) -> float:
-        """Run one stage, and return the wirelength in bins. Late in a time limit, or after Ctrl-C, it hurries."""
+        """Run one stage, and return the wirelength in bins.
+
+        It hurries as much as a time limit demands, or after a signal. If that is not enough, it raises `Overdue`.
+        """
+        supervisor = self._supervisor
         free = np.ones((len(self._position), 1), np.float32)
         free[: len(self._frame.nodes), 0] = ~(self._design.macro[self._frame.nodes] & hold_macros)
         free[-1] = 0
         charges = to_device(system.with_slack(self._charges, stage.slack))
         state = initial_state(self._position, stage.first_weight)
-        while float(state.weight) < stage.last_weight:
-            hurried = self._supervisor.watch.used > _HURRY or self._supervisor.interrupted
-            growth = _HURRIED_GROWTH if hurried else stage.growth ** (2.5 if float(state.weight) > _SETTLED else 1)
-            state = burst(charges, free, np.float32(growth), state)
+        advance, steps = (one_step, 1) if supervisor.watch.limit and len(free) > _LARGE else (burst, _BURST)
+        while (weight := float(state.weight)) < stage.last_weight:
+            if supervisor.remaining < -GRACE_SECONDS:
+                raise Overdue
+            watch = Stopwatch()
+            state = jax.block_until_ready(advance(charges, free, np.float32(self._growth(stage, weight)), state))
+            self._step_seconds = watch.seconds / steps
         self._position = np.array(state.solution, float)
         return float(state.wirelength)
+
+    def _growth(self, stage: Stage, weight: float) -> float:
+        """The stage's own pace, or that which ends it in time."""
+        growth = stage.growth ** (_LATE_PACE if weight > _SETTLED else 1)
+        turn = min(max(weight, _SETTLED), stage.last_weight)
+        steps_left = (math.log(turn / weight) + math.log(stage.last_weight / turn) / _LATE_PACE) / math.log(
+            stage.growth
+        )
+        seconds = self._supervisor.remaining
+        if self._supervisor.interrupted:
+            growth, seconds = _HURRIED_GROWTH, min(seconds, _PATIENCE_SECONDS)
+            steps_left = math.log(stage.last_weight / weight) / math.log(growth)
+        haste = max(1, steps_left * self._step_seconds / max(seconds, 1e-9))
+        return math.exp(min(haste * math.log(growth), math.log(_FASTEST_GROWTH)))

@@ -1,23 +1,23 @@
 """Reading designs and placements, and writing them in the design's own format."""
 
-from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from tpuml.core import files, settings
+from tpuml.core import files, outputs, settings
 from tpuml.core.errors import InputError, located
+from tpuml.core.values import several
 from tpuml.placement import problem
-from tpuml.placement.formats import bookshelf, circuit_training, lefdef
+from tpuml.placement.formats import bookshelf, bookshelf_writing, circuit_training, lefdef
 from tpuml.placement.settings import Problem
 from tpuml.placement.types import Design, Placement
 
 SUFFIXES = (*bookshelf.SUFFIXES, ".def", ".pb.txt")
-_OUTPUTS = {bookshelf: ".pl", lefdef: ".def", circuit_training: ".plc"}
 
 
 def read(path: files.PathLike, **options: Any) -> Design:
     """Read a design. The options are the fields of `settings.Problem`, such as `macros_only=True`."""
+    options["lef"] = several(options.get("lef") or ())
     path, chosen = files.existing(path), settings.override(Problem(), options)
     if files.suffix(path) not in SUFFIXES:
         raise InputError(f"{path}: is not a design; name a file that ends in one of {', '.join(SUFFIXES)}")
@@ -37,23 +37,22 @@ def read_placement(design: Design, path: files.PathLike) -> Placement:
 def write(content: Placement | Design, path: files.PathLike) -> None:
     """Write a placement in its design's format or as `.tcl`; or a design as Bookshelf, beside the `.aux` named."""
     if isinstance(content, Design):
-        bookshelf.write_design(content, Path(path))
+        bookshelf_writing.write_design(content, path)
+    elif files.suffix(Path(path)) == ".tcl":
+        outputs.write(path, lefdef.TCL, lefdef.dump_tcl(content))
     else:
-        files.write_text(path, writer(content.design, Path(path))(content))
+        outputs.write(path, _format(content.design).KIND, _format(content.design).dump_placement(content))
 
 
-def writer(design: Design, path: Path) -> Callable[[Placement], str]:
-    """What writes a placement under this name."""
-    suffix = files.suffix(path)
-    if suffix == ".tcl":
-        return lefdef.dump_tcl
-    if suffix in _OUTPUTS.values() and suffix != output_suffix(design):
-        raise InputError(f"{path}: the output has the input's format; end its name in {output_suffix(design)}")
-    return _format(design).dump_placement
+def check_output(design: Design, path: files.PathLike, inputs: outputs.Inputs) -> None:
+    """Refuse a place where a command may not write this design's placement."""
+    outputs.check(path, lefdef.TCL if files.suffix(Path(path)) == ".tcl" else _format(design).KIND, inputs)
+    if design.sources and _format(design).would_read(design, Path(path)):
+        raise InputError(f"{path}: would be read as a part of {design.sources[0]} from now on; choose another name")
 
 
 def output_suffix(design: Design) -> str:
-    return _OUTPUTS[_format(design)]
+    return _format(design).KIND.suffixes[0]
 
 
 def distinct(inputs: list[Path]) -> list[Path]:

@@ -1,4 +1,4 @@
-"""Bookshelf: `.aux`, `.nodes` or `.blocks`, `.nets`, `.pl` and `.scl`."""
+"""Bookshelf: `.aux`, `.nodes` or `.blocks`, `.nets`, `.wts`, `.pl` and `.scl`."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tpuml.core import files, tables
+from tpuml.core import files, outputs, tables
 from tpuml.core.errors import InputError, located
 from tpuml.core.tables import number, plain
 from tpuml.placement.formats.names import Names
@@ -35,6 +35,11 @@ _ROW_KEYS = (
 )
 _MOST_CELLS = 0.8
 """Without rows, a height that this share of the movable nodes has is the row height."""
+KIND = outputs.Kind(
+    "a .pl placement, which is this design's format",
+    (".pl",),
+    outputs.starting_with(r"(?i)(.*\n){0,20}?\s*(UC(LA|SC) pl\b|\S+([ \t]+[-+]?[\d.][-+.\de]*){2}[ \t]*(:|/|\r|\n|$))"),
+)
 
 
 class _Lines:
@@ -70,7 +75,10 @@ def read(path: Path) -> Design:
     with located(node_file):
         names, size, fixed, hollow = _nodes(node_file)
     with located(parts[".nets"]):
-        nets = _nets(parts[".nets"], names, size)
+        nets, net_names = _nets(parts[".nets"], names, size)
+    if ".wts" in parts:
+        with located(parts[".wts"]):
+            nets = _weighted(nets, net_names, names, parts[".wts"])
     position, orientation = np.full(size.shape, np.nan), np.zeros(len(size), np.int8)
     if ".pl" in parts:
         with located(parts[".pl"]):
@@ -126,29 +134,12 @@ def dump_placement(placement: Placement) -> str:
     )
 
 
-def write_design(design: Design, aux: Path) -> None:
-    """Write all of a design's files, the `.aux` last."""
-    nets, names = design.nets, design.names
-    nodes = [f"UCLA nodes 1.0\nNumNodes : {len(names)}\nNumTerminals : {design.fixed.sum()}"]
-    for name, (width, height), fixed in zip(names, design.size.tolist(), design.fixed.tolist(), strict=True):
-        nodes.append(f"{name} {plain(width)} {plain(height)}{' terminal' * fixed}")
-    pins = [
-        f" {names[node]} B : {x!r} {y!r}" for node, (x, y) in zip(nets.node.tolist(), nets.offset.tolist(), strict=True)
-    ]
-    wires = [f"UCLA nets 1.0\nNumNets : {len(nets.weight)}\nNumPins : {len(pins)}"]
-    for net, (first, stop) in enumerate(zip(nets.first[:-1].tolist(), nets.first[1:].tolist(), strict=True)):
-        wires += [f"NetDegree : {stop - first} n{net}", *pins[first:stop]]
-    texts = {".nodes": nodes, ".nets": wires, ".pl": [dump_placement(Placement.given(design))]}
-    if design.rows:
-        texts[".scl"] = [f"UCLA scl 1.0\nNumRows : {len(design.rows.y)}"] + [
-            f"CoreRow Horizontal\n Coordinate : {plain(y)}\n Height : {plain(height)}\n Sitewidth : {plain(site)}\n"
-            f" Sitespacing : {plain(site)}\n Siteorient : {ORIENTATIONS[facing]}\n"
-            f" SubrowOrigin : {plain(x)} NumSites : {sites}\nEnd"
-            for x, y, height, site, sites, facing in zip(*design.rows, strict=True)
-        ]
-    for suffix, lines in texts.items():
-        files.write_text(aux.with_suffix(suffix), "\n".join(lines) + "\n")
-    files.write_text(aux, f"RowBasedPlacement : {' '.join(aux.stem + suffix for suffix in texts)}\n")
+def would_read(design: Design, path: Path) -> bool:
+    """Whether a result there would be found by its stem, as the design's own `.pl`."""
+    source = design.sources[0]
+    is_beside = path.absolute().parent.resolve() == source.absolute().parent.resolve()
+    is_sibling = is_beside and path.name.lower().removesuffix(".gz") == f"{files.stem(source).lower()}.pl"
+    return is_sibling and files.suffix(source) != ".aux"
 
 
 def _parts(path: Path) -> dict[str, Path]:
@@ -156,7 +147,7 @@ def _parts(path: Path) -> dict[str, Path]:
     siblings = {
         sibling.name.lower().removesuffix(".gz"): sibling for sibling in sorted(path.parent.iterdir(), reverse=True)
     }
-    wanted = (*NODE_SUFFIXES, ".nets", ".pl", ".scl")
+    wanted = (*NODE_SUFFIXES, ".nets", ".wts", ".pl", ".scl")
     if files.suffix(path) == ".aux":
         listing = re.sub(r"#.*", "", files.read_text(path)).rpartition(":")[2]
         named = re.findall(
@@ -173,6 +164,8 @@ def _parts(path: Path) -> dict[str, Path]:
             suffix: siblings[stem + suffix] for suffix in wanted[len(NODE_SUFFIXES) :] if stem + suffix in siblings
         }
         parts[files.suffix(path)] = path
+    if ".wts" in parts and not (parts[".wts"].exists() and files.head(parts[".wts"]).strip()):
+        del parts[".wts"]  # benchmarks often name one that they lack, or leave it empty
     if not parts.keys() & set(NODE_SUFFIXES):
         raise InputError(
             f"{path}: names no .nodes file; write `RowBasedPlacement : NAME.nodes NAME.nets NAME.pl NAME.scl`"
@@ -214,8 +207,9 @@ def _nodes(path: Path) -> tuple[Names, np.ndarray, np.ndarray, np.ndarray]:
     return Names(names), np.array(sizes), np.char.startswith(kind_of, "terminal"), kind_of == "terminal_ni"
 
 
-def _nets(path: Path, names: Names, size: np.ndarray) -> Nets:
-    lines, first = _Lines(path), []
+def _nets(path: Path, names: Names, size: np.ndarray) -> tuple[Nets, list[str]]:
+    """The nets, and their names; empty where there is none."""
+    lines, first, net_names = _Lines(path), [], []
     nodes: list[int] = []
     offsets: list[float] = []
     missing = line = 0
@@ -226,6 +220,7 @@ def _nets(path: Path, names: Names, size: np.ndarray) -> Nets:
                     f"line {line} should start a net with `NetDegree : N`; check the count of the net above"
                 )
             first.append(len(nodes))
+            net_names.append(words[2] if len(words) > 2 else "")
             missing = int(words[1])
             continue
         missing -= 1
@@ -243,9 +238,30 @@ def _nets(path: Path, names: Names, size: np.ndarray) -> Nets:
             offsets.append(value * size[node, axis] / 100 if word[0] == "%" else value)
     if missing or len(first) < lines.declared.get("numnets", 0):
         raise InputError(f"ends at line {line}, before its last net does; is it whole?")
-    return Nets(
-        np.array([*first, len(nodes)]), np.array(nodes, np.int64), np.array(offsets).reshape(-1, 2), np.ones(len(first))
-    )
+    offset = np.array(offsets).reshape(-1, 2)
+    return Nets(np.array([*first, len(nodes)]), np.array(nodes, np.int64), offset, np.ones(len(first))), net_names
+
+
+def _weighted(nets: Nets, net_names: list[str], nodes: Names, path: Path) -> Nets:
+    """Many `.wts` files weigh nodes, for partitioning. That says nothing about a placement."""
+    entries, known = list(_Lines(path)), Names(list(dict.fromkeys(net_names)))
+    of_nets = {words[0] for _, words in entries if known.find(words[0]) is not None}
+    of_nodes = {words[0] for _, words in entries if nodes.find(words[0]) is not None}
+    if of_nodes > of_nets:
+        return nets
+    if of_nodes and of_nodes == of_nets:
+        raise InputError("lists only names that both nets and nodes have; rename the nets, or remove the file")
+    weights: dict[str, float] = {}
+    for line, (name, *rest) in entries:
+        if (net := known.find(name)) is None:
+            if nodes.find(name) is None:
+                raise InputError(f"line {line} weighs {name!r}, which is neither a net nor a node; fix the name")
+            continue
+        weight = number(rest[0], f"the weight on line {line}") if len(rest) == 1 else -1
+        if weight < 0 or weights.setdefault(known.all[net], weight) != weight:
+            raise InputError(f"line {line} should give {name!r} its one weight, from 0 up")
+    nets = nets._replace(weight=np.array([weights.get(name, 1.0) for name in net_names]))
+    return nets.select((nets.weight > 0)[nets.of_pin], least=1)
 
 
 def _positions(path: Path, names: Names) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[str]]:

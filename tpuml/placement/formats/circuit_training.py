@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tpuml.core import files
+from tpuml.core import files, outputs
 from tpuml.core.errors import InputError, located
 from tpuml.core.tables import number, plain, without_title
 from tpuml.placement.formats.names import Names
@@ -17,6 +17,12 @@ from tpuml.placement.types import ORIENTATIONS, Design, Nets, Placement, Routing
 _NAME, _INPUT = (re.compile(rf'\b{key}\s*:\s*"((?:[^"\\]|\\.)*)"') for key in ("name", "input"))
 _ATTRIBUTE = re.compile(r'key\s*:\s*"(\w+)"\s*value\s*:?\s*\{\s*\w+\s*:\s*(?:"((?:[^"\\]|\\.)*)"|([^\s}]+))')
 _MOST_GRID = 1024
+_SIGNATURE = "# Placed by tpuml"
+KIND = outputs.Kind(
+    "a .plc placement, which is this design's format",
+    (".plc",),
+    outputs.starting_with(r"(.*\n){0,20}?\s*\d+(\s+[-+.\de]+){2}\s+[-A-Za-z]{1,2}\s+[01]\b"),
+)
 
 
 class _Node(NamedTuple):
@@ -45,12 +51,21 @@ def design_name(path: Path) -> str:
 
 
 def default_plc(netlist: Path, otherwise: Path | None = None) -> Path | None:
-    """`initial.plc` beside the netlist, or the only `.plc` there."""
+    """`initial.plc` beside the netlist, or the only `.plc` there. tpuml's own results count only if all are such."""
     siblings = sorted(path for path in netlist.parent.iterdir() if files.suffix(path) == ".plc")
-    chosen = [path for path in siblings if files.stem(path) == "initial"] or siblings
+    initial = [path for path in siblings if files.stem(path) == "initial"]
+    chosen = initial or [path for path in siblings if _SIGNATURE not in files.head(path)] or siblings
     if len(chosen) > 1 and not otherwise:
         raise InputError(f"{netlist}: has several .plc files beside it; name the one with its canvas with --plc")
     return chosen[0] if len(chosen) == 1 else otherwise
+
+
+def would_read(design: Design, path: Path) -> bool:
+    """Whether a result there would become the netlist's default `.plc`."""
+    netlist = design.sources[0]
+    if files.suffix(path) != ".plc" or path.absolute().parent.resolve() != netlist.absolute().parent.resolve():
+        return False
+    return files.stem(path) == "initial" or not any(files.suffix(source) == ".plc" for source in design.sources)
 
 
 def read(path: Path, plc: Path | None) -> Design:
@@ -113,6 +128,7 @@ def dump_placement(placement: Placement) -> str:
     routing, centre = design.routing or Routing(), (placement.position + placement.size / 2).tolist()
     lines = [
         "# Placement file for Circuit Training",
+        _SIGNATURE,
         "# Columns : {}  Rows : {}".format(*routing.grid),
         "# Width : {!r}  Height : {!r}".format(*design.core[2:].tolist()),
         "# Routes per micron, hor : {}  ver : {}".format(*routing.supply),

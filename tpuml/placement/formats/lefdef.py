@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tpuml.core import files
+from tpuml.core import files, outputs
 from tpuml.core.errors import located
 from tpuml.placement.formats import lef
 from tpuml.placement.formats.def_text import PLACEMENT, Statement, Text
@@ -19,6 +19,12 @@ from tpuml.placement.types import ORIENTATIONS, Design, Nets, Placement, Rows, T
 
 _OPENROAD = {"N": "R0", "FN": "MY", "FS": "MX", "S": "R180", "W": "R90", "E": "R270", "FW": "MXR90", "FE": "MYR90"}
 _CONNECTION = re.compile(r"\(\s*(\S+)\s+(\S+?)\s*(?:\+\s*SYNTHESIZED\s*)?\)")
+KIND = outputs.Kind(
+    "a placed DEF, which is this design's format", (".def",), outputs.starting_with(r"(?ism).*^\s*DESIGN\s+\S+\s*;")
+)
+TCL = outputs.Kind(
+    "a list of `place_macro` commands", (".tcl",), outputs.starting_with(r"(place_macro .*+\s*+)++[a-z_]*\Z")
+)
 
 
 class Source(NamedTuple):
@@ -101,6 +107,11 @@ def dump_placement(placement: Placement) -> str:
         pieces += [text[copied : statement.start + start], clause]
         copied = statement.start + stop
     return "".join([*pieces, text[copied:]])
+
+
+def would_read(design: Design, path: Path) -> bool:
+    """No placement is read unless it is named."""
+    return False
 
 
 def dump_tcl(placement: Placement) -> str:

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from tpuml.core import kernels
-from tpuml.core.kernels import Supervisor
+from tpuml.core.kernels import Overdue, Supervisor
 from tpuml.placement.macros import Layout, Macros, wirelength
-from tpuml.placement.search import moves
-from tpuml.placement.search.legaliser import legalise
+from tpuml.placement.search import legaliser, moves
 
 _STAGES = 300
 _CHAINS = 2
@@ -37,16 +36,21 @@ def refine(
     macros: Macros, starts: Sequence[Layout], seed: int, supervisor: Supervisor, cooling: Cooling = Cooling()
 ) -> Layout:
     """The best layout annealed from these legal ones, which come best first. It is never worse than the first."""
-    watch, begun = supervisor.watch, supervisor.watch.used
+    # The chains end early enough to be legalised, though they always get half of the time.
+    watch, begun = supervisor.watch, supervisor.watch.seconds
+    allowed = max(0.99 * supervisor.remaining - legaliser.seconds(len(macros.size)), supervisor.remaining / 2)
     if not len(macros.weight) or supervisor.stopped:
         return starts[0]
     chains = kernels.cores() if watch.limit else _CHAINS
-    clock = (lambda: (watch.used - begun) / (0.99 - begun) if begun < 0.99 else 1) if watch.limit else None
+    clock = (lambda: (watch.seconds - begun) / allowed) if watch.limit else None
     work = default_moves(macros)
 
     def chain(index: int) -> Layout:
         stream = kernels.streams(chains, seed)[index]
-        return anneal(macros, starts[index % len(starts)], work, stream, cooling, clock, lambda: supervisor.interrupted)
+        try:
+            return anneal(macros, starts[index % len(starts)], work, stream, cooling, clock, supervisor)
+        except Overdue:
+            return starts[0]
 
     return min([starts[0], *supervisor.run(chain, range(chains))], key=lambda layout: wirelength(macros, layout))
 
@@ -58,7 +62,7 @@ def anneal(
     stream: np.ndarray,
     cooling: Cooling = Cooling(),
     clock: Callable[[], float] | None = None,
-    interrupted: Callable[[], bool] = lambda: False,
+    supervisor: Supervisor | None = None,
     flips: bool = True,
 ) -> Layout:
     """One chain of `work` moves, or for as long as the clock, running from 0 to 1, allows. The result is legal."""
@@ -71,7 +75,7 @@ def anneal(
     active = np.concatenate([np.arange(count), *[np.flatnonzero(pull)] * 3])
     flips, price = flips and bool(macros.offset.any()), board.price[:count]
     progress, stage, per_stage = 0.0, 0, max(count, work // _STAGES // (10 if clock else 1))
-    while progress < 1 and not interrupted():
+    while progress < 1 and not (supervisor and supervisor.interrupted):
         share, finishing = min(1, progress / (1 - cooling.finish)), max(0, 1 - (1 - progress) / cooling.finish)
         temperature = unit * cooling.hot * (cooling.cold / cooling.hot) ** share * 0.01**finishing
         allowed = side * cooling.deep * (cooling.shallow / cooling.deep) ** share * 1e-4**finishing
@@ -82,5 +86,5 @@ def anneal(
         price[:] = np.maximum(
             price * np.where(moves.depths(board) > allowed, rate, 1 if finishing else 1 / rate), least_price
         )
-    corner = legalise(macros.size, macros.canvas, macros.obstacles, (board.centre - board.half)[:count])
-    return Layout(corner, board.mirror)
+    corner, overdue = (board.centre - board.half)[:count], supervisor.overdue if supervisor else None
+    return Layout(legaliser.legalise(macros.size, macros.canvas, macros.obstacles, corner, None, overdue), board.mirror)

@@ -24,6 +24,8 @@ _MOVES_PER_CELL, _MOST_MOVES_PER_CELL, _AFFORDABLE_MOVES = 300, 1200, 1.6e7
 _CELLS_PER_BAND = 40_000
 _MOST_MOVED = 12
 _TILE_ROWS = 8
+_SECONDS_PER_PIN = 3e-7
+"""About what it takes to set the search up, and again to judge its result."""
 
 
 class _Tiles(NamedTuple):
@@ -46,6 +48,14 @@ class _Move(NamedTuple):
 def refine(placement: Placement, seed: int, supervisor: Supervisor, keep_spread: bool = False) -> Placement:
     """A legal placement with shorter wires, or the same. No tile fills up beyond the design's density, or with
     `keep_spread` beyond what it holds."""
+    ending = _SECONDS_PER_PIN * len(placement.design.nets.node)
+    if supervisor.interrupted or supervisor.remaining < 3 * ending:
+        return placement
+    with supervisor.share(keeping=ending):
+        return _refined(placement, seed, supervisor, keep_spread)
+
+
+def _refined(placement: Placement, seed: int, supervisor: Supervisor, keep_spread: bool) -> Placement:
     design, sites, watch = placement.design, site_grid.grid(placement), supervisor.watch
     cells = site_grid.cells(placement, sites)
     if not _occupy(sites, cells):  # some cells stand on rows of another kind
@@ -72,7 +82,7 @@ def refine(placement: Placement, seed: int, supervisor: Supervisor, keep_spread:
         round_ += 1
         progress = (watch.used - begun) / max(0.95 - begun, 1e-9) if watch.limit else round_ / _ROUNDS
     if not supervisor.stopped:
-        matching.rematch(sites, cells, wires, movable)
+        matching.rematch(sites, cells, wires, movable, supervisor)
     return min(placement, site_grid.apply(placement, sites, cells, wires.mirrored), key=hpwl)
 
 

@@ -1,9 +1,12 @@
 """The one macro legaliser: overlapping rectangles to separate ones, moved as little as it can manage."""
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
 import numpy as np
 
 from tpuml.core.errors import InputError
-from tpuml.core.kernels import kernel
+from tpuml.core.kernels import Overdue, kernel, never
 
 _ROUNDING = 1e-13
 _SLIGHT = 0.5
@@ -13,33 +16,48 @@ _PACKING_TRIES = 2000
 _PACKING_WORK = 2e5
 
 
+class _Room(NamedTuple):
+    canvas: np.ndarray
+    obstacles: np.ndarray
+    slack: float
+    overdue: np.ndarray
+
+
+def seconds(count: int) -> float:
+    """About what it takes to legalise so many rectangles that overlap a little."""
+    return 4e-8 * count**2
+
+
 def legalise(
-    size: np.ndarray, canvas: np.ndarray, obstacles: np.ndarray, corner: np.ndarray, lattice: np.ndarray | None = None
+    size: np.ndarray,
+    canvas: np.ndarray,
+    obstacles: np.ndarray,
+    corner: np.ndarray,
+    lattice: np.ndarray | None = None,
+    overdue: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Legal corners near these. Legal ones come back unchanged. If all lengths are on a lattice, so is the result."""
+    """Legal corners near these. Legal ones come back unchanged. If all lengths are on a lattice, so is the result.
+
+    Once the flag `overdue` is up, it raises `Overdue`.
+    """
     if not len(size):
         return corner
-    slack = _ROUNDING * float(canvas.max())
+    room = _Room(canvas, obstacles, _ROUNDING * float(canvas.max()), never() if overdue is None else overdue)
     wanted = np.clip(corner, 0, canvas - size)
+    if _are_apart(np.concatenate([np.hstack([wanted, wanted + size]), obstacles]), len(size), room.slack):
+        return wanted
     area = size.prod(axis=1)
-    pushed, largest_first = _push_apart(size, canvas, obstacles, wanted, slack), np.argsort(-area, kind="stable")
-    near = [_settle(size, canvas, obstacles, pushed, largest_first, slack)]
+    pushed, largest_first = _push_apart(size, room, wanted), np.argsort(-area, kind="stable")
+    near = [_settle(size, room, pushed, largest_first)]
     if not np.array_equal(near[0], pushed):  # pushing was not enough, and a large macro may have had to jump
-        near.append(_tier_by_tier(size, canvas, obstacles, wanted, slack))
+        near.append(_tier_by_tier(size, room, wanted))
     if near := [legal for legal in near if not np.isnan(legal).any()]:
         return min(near, key=lambda legal: area @ abs(legal - wanted).sum(axis=1))
-    # Drawing everything towards one corner gathers the free space, which a full canvas needs.
-    for pull in (0.9, 0.7, 0.3, 0):
-        drawn = pushed * pull if lattice is None else np.floor(pushed * pull / lattice) * lattice
-        legal = _settle(size, canvas, obstacles, drawn, largest_first, slack)
+    for legal in _packings(size, room, pushed, largest_first, lattice):
         if not np.isnan(legal).any():
             return legal
-    random = np.random.default_rng(0)
-    for _ in range(min(_PACKING_TRIES, 3 + int(_PACKING_WORK / len(size) ** 1.5))):
-        bulk = np.log(size + slack) @ random.dirichlet([0.5, 0.5]) + random.normal(0, random.random() ** 3, len(size))
-        legal = _settle(size, canvas, obstacles, np.zeros_like(size), np.argsort(-bulk), slack)
-        if not np.isnan(legal).any():
-            return legal
+        if room.overdue[0]:
+            raise Overdue
     share = size.prod(axis=1).sum() / canvas.prod()
     raise InputError(
         f"found no way to fit the macros, which fill {share:.0%} of the core, among each other and "
@@ -47,28 +65,52 @@ def legalise(
     )
 
 
-def _tier_by_tier(
-    size: np.ndarray, canvas: np.ndarray, obstacles: np.ndarray, wanted: np.ndarray, slack: float
-) -> np.ndarray:
+def _packings(
+    size: np.ndarray, room: _Room, corner: np.ndarray, order: np.ndarray, lattice: np.ndarray | None
+) -> Iterator[np.ndarray]:
+    """Attempts that draw everything towards one corner. That gathers the free space, which a full canvas needs."""
+    for pull in (0.9, 0.7, 0.3, 0):
+        drawn = corner * pull if lattice is None else np.floor(corner * pull / lattice) * lattice
+        yield _settle(size, room, drawn, order)
+    random = np.random.default_rng(0)
+    for _ in range(min(_PACKING_TRIES, 3 + int(_PACKING_WORK / len(size) ** 1.5))):
+        bulk = np.log(size + room.slack) @ random.dirichlet([0.5, 0.5])
+        bulk += random.normal(0, random.random() ** 3, len(size))
+        yield _settle(size, room, np.zeros_like(size), np.argsort(-bulk))
+
+
+def _tier_by_tier(size: np.ndarray, room: _Room, wanted: np.ndarray) -> np.ndarray:
     """Legalise the largest rectangles by themselves, then the next smaller ones around them. NaN if some do not fit."""
-    area, corner = size.prod(axis=1) + slack**2, np.full(size.shape, np.nan)
+    area, corner = size.prod(axis=1) + room.slack**2, np.full(size.shape, np.nan)
     tier = np.floor(np.log(area.max() / area) / np.log(_TIER_RATIO))
     for members in (np.flatnonzero(tier == level) for level in np.unique(tier)):
-        pushed = _push_apart(size[members], canvas, obstacles, wanted[members], slack)
-        corner[members] = _settle(
-            size[members], canvas, obstacles, pushed, np.argsort(-area[members], kind="stable"), slack
-        )
+        pushed = _push_apart(size[members], room, wanted[members])
+        corner[members] = _settle(size[members], room, pushed, np.argsort(-area[members], kind="stable"))
         if np.isnan(corner[members]).any():
             break
-        obstacles = np.concatenate([obstacles, np.hstack([corner[members], corner[members] + size[members]])])
+        settled = np.hstack([corner[members], corner[members] + size[members]])
+        room = room._replace(obstacles=np.concatenate([room.obstacles, settled]))
     return corner
 
 
 @kernel
-def _push_apart(
-    size: np.ndarray, canvas: np.ndarray, obstacles: np.ndarray, corner: np.ndarray, slack: float
-) -> np.ndarray:
+def _are_apart(boxes: np.ndarray, movable: int, slack: float) -> bool:
+    """Whether none of the first `movable` boxes overlaps any other."""
+    order = np.argsort(boxes[:, 0], kind="mergesort")
+    for position, one in enumerate(order):
+        for other in order[position + 1 :]:
+            if boxes[other, 0] >= boxes[one, 2] - slack:
+                break
+            meet = boxes[other, 1] < boxes[one, 3] - slack and boxes[one, 1] < boxes[other, 3] - slack
+            if meet and min(one, other) < movable:
+                return False
+    return True
+
+
+@kernel
+def _push_apart(size: np.ndarray, room: _Room, corner: np.ndarray) -> np.ndarray:
     """Separate each pair along the axis on which it is nearer to being separate, as far as the canvas allows."""
+    canvas, obstacles, slack, overdue = room
     count = len(size)
     low = np.concatenate((corner, obstacles[:, :2]))
     extent = np.concatenate((size, obstacles[:, 2:] - obstacles[:, :2]))
@@ -80,7 +122,7 @@ def _push_apart(
         latest = canvas[axis] - length
         for sweep in range(2):  # back for the latest starts, then forth for the starts
             for i in range(len(order)) if sweep else range(len(order) - 1, -1, -1):
-                if order[i] >= count:
+                if order[i] >= count or overdue[0]:
                     latest[i] = start[i]
                     continue
                 for j in range(i) if sweep else range(i + 1, len(order)):
@@ -99,14 +141,15 @@ def _push_apart(
 
 
 @kernel
-def _settle(
-    size: np.ndarray, canvas: np.ndarray, obstacles: np.ndarray, wanted: np.ndarray, order: np.ndarray, slack: float
-) -> np.ndarray:
+def _settle(size: np.ndarray, room: _Room, wanted: np.ndarray, order: np.ndarray) -> np.ndarray:
     """Give each rectangle in turn the free spot nearest to where it is wanted. NaN if one finds none."""
+    canvas, obstacles, slack, overdue = room
     taken, count = np.empty((len(obstacles) + len(size), 4)), len(obstacles)
     taken[:count] = obstacles
     corner = np.full(size.shape, np.nan)
     for macro in order:
+        if overdue[0]:
+            break
         (width, height), (x, y) = size[macro], wanted[macro]
         reach = max(width, height, canvas.max() / 1000) / 2
         while True:

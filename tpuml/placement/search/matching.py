@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from tpuml.core.kernels import kernel
+from tpuml.core.kernels import Supervisor, kernel
 from tpuml.placement.search.sites import Cells, Sites
 from tpuml.placement.search.wiring import Wiring, centre_on, net_length
 
@@ -11,13 +11,15 @@ _WINDOW_ROWS = 16
 _LARGEST_SET = 48
 
 
-def rematch(sites: Sites, cells: Cells, wires: Wiring, movable: np.ndarray) -> None:
+def rematch(sites: Sites, cells: Cells, wires: Wiring, movable: np.ndarray, supervisor: Supervisor) -> None:
     """One pass over windows of the rows. `sites.owner` is not kept up."""
     column = (cells.site[movable] * sites.width // (_WINDOW_ROWS * sites.height)).astype(np.int64)
     keys = np.stack([cells.width[movable], column, cells.row[movable] // _WINDOW_ROWS])
     order = np.lexsort(keys)
     taken = np.zeros(len(wires.weight), bool)
     for group in np.split(movable[order], np.flatnonzero(np.diff(keys[:, order]).any(axis=0)) + 1):
+        if supervisor.stopped:
+            break
         if len(group) > 2:
             members, costs = _costs(sites, cells, wires, group, taken)
             _trade(sites, cells, wires, members, linear_sum_assignment(costs)[1])

@@ -10,7 +10,7 @@ import numpy as np
 
 from tpuml.core import kernels
 from tpuml.core.kernels import Supervisor, below, kernel, leaf_kernel, uniform
-from tpuml.placement import proxy
+from tpuml.placement import congestion, proxy
 from tpuml.placement.proxy import Chip, Maps
 from tpuml.placement.scoring import hpwl
 from tpuml.placement.types import Placement
@@ -43,14 +43,18 @@ class _Prices(NamedTuple):
     softness: float
 
 
-def refine(placement: Placement, seed: int, supervisor: Supervisor) -> Placement:
-    """A placement of lower proxy cost, or the same."""
+def refine(placement: Placement, seed: int, supervisor: Supervisor, max_congestion: float | None = None) -> Placement:
+    """A placement of lower proxy cost, or the same. Its RUDY peak stays within the limit, or else does not rise."""
+    if supervisor.stopped:
+        return placement
     chains = kernels.cores() if supervisor.watch.limit else _CHAINS
-    results = supervisor.run(lambda stream: _chain(placement, stream, supervisor), kernels.streams(chains, seed))
+    results = supervisor.run(
+        lambda stream: _chain(placement, stream, supervisor, max_congestion), kernels.streams(chains, seed)
+    )
     return min([placement, *results], key=lambda result: proxy.costs(result, hpwl(result)).proxy_cost)
 
 
-def _chain(placement: Placement, stream: np.ndarray, supervisor: Supervisor) -> Placement:
+def _chain(placement: Placement, stream: np.ndarray, supervisor: Supervisor, limit: float | None) -> Placement:
     design, watch, (chip, change) = placement.design, supervisor.watch, proxy.chip(placement)
     pins, net = np.argsort(chip.node, kind="stable"), np.repeat(np.arange(len(chip.weight)), np.diff(chip.first))
     first_pin, movable = (
@@ -66,15 +70,27 @@ def _chain(placement: Placement, stream: np.ndarray, supervisor: Supervisor) -> 
         int(min(_MOVES_PER_NODE * len(movable), _MOST_MOVES) / _STAGES / (5 if watch.limit else 1)),
     )
     begun, progress, stage = watch.used, 0.0, 0
+    peak = congestion.of(placement) if limit else 0.0
     while progress < 1 and not supervisor.stopped:
-        congestion, density = np.split(load, [proxy.DENSITY * change.columns * change.rows])
-        tops = proxy.top(congestion, proxy.CONGESTED_SHARE), proxy.top(density, proxy.DENSE_SHARE)
+        routes, density = np.split(load, [proxy.DENSITY * change.columns * change.rows])
+        tops = proxy.top(routes, proxy.CONGESTED_SHARE), proxy.top(density, proxy.DENSE_SHARE)
         excess = proxy.WEIGHT * np.array([1 / len(tops[0]), proxy.DENSITY_FACTOR / len(tops[1])])
         softness = _SOFTNESS[0] * (_SOFTNESS[1] / _SOFTNESS[0]) ** progress
         prices = _Prices(1 / proxy.wire_unit(placement), np.array([tops[0][0], tops[1][0]]), excess, softness)
+        centre_before, load_before = chip.centre.copy(), load.copy()
         _sweep(chip, freedom, load, change, prices, moves + 1, _HOT * (_COLD / _HOT) ** progress / len(movable), stream)
+        if limit and (reached := congestion.of(_moved(placement, chip))) > max(limit, peak):
+            chip.centre[:] = centre_before
+            load[:] = load_before
+        elif limit:
+            peak = reached
         stage += 1
         progress = (watch.used - begun) / max(0.97 - begun, 1e-9) if watch.limit else stage / _STAGES
+    return _moved(placement, chip)
+
+
+def _moved(placement: Placement, chip: Chip) -> Placement:
+    design = placement.design
     position = np.where(design.movable[:, None], chip.centre - chip.half + design.core[:2], placement.position)
     return Placement(design, position, placement.orientation)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tpuml.core.errors import InputError
-from tpuml.core.kernels import kernel, leaf_kernel
+from tpuml.core.kernels import Overdue, kernel, leaf_kernel, never
 from tpuml.placement.search import sites as site_grid
 from tpuml.placement.search.sites import FREE, Cells, Sites
 from tpuml.placement.types import Placement
@@ -27,8 +27,12 @@ class _Segments(NamedTuple):
     site: np.ndarray
 
 
-def legalise(placement: Placement) -> Placement:
-    """The placement with its standard cells on free sites near where they were. Its macros must be legal."""
+def legalise(placement: Placement, overdue: np.ndarray | None = None) -> Placement:
+    """The placement with its standard cells on free sites near where they were. Its macros must be legal.
+
+    Once the flag `overdue` is up, it raises `Overdue`.
+    """
+    overdue = never() if overdue is None else overdue
     for packing in (False, True):  # Abacus can strand a wide cell in very full rows; then the widest go first
         sites = site_grid.grid(placement)
         cells = site_grid.cells(placement, sites)
@@ -36,10 +40,14 @@ def legalise(placement: Placement) -> Placement:
         by_size = np.lexsort((-cells.width, -cells.height))
         one_by_one = by_size if packing else by_size[cells.height[by_size] > 1]
         rest = np.setdiff1d(by_size, one_by_one)
-        if _nearest_free(sites, cells, one_by_one, packing):
+        if _nearest_free(sites, cells, one_by_one, packing, overdue):
             rest = rest[np.argsort(cells.site[rest] + cells.width[rest] / 2, kind="stable")]
-            if _abacus(sites, cells, _segments(sites, len(cells.node)), rest, placement.position[cells.node, 1]):
+            if _abacus(
+                sites, cells, _segments(sites, len(cells.node)), rest, placement.position[cells.node, 1], overdue
+            ):
                 return site_grid.apply(placement, sites, cells, np.zeros(len(cells.node), np.int8))
+        if overdue[0]:
+            raise Overdue
     raise InputError(
         "found no way to fit the standard cells into the free stretches of the rows; give a larger --outline"
     )
@@ -65,7 +73,7 @@ def _segments(sites: Sites, cells: int) -> _Segments:
 
 
 @kernel
-def _nearest_free(sites: Sites, cells: Cells, order: np.ndarray, snug: bool) -> bool:
+def _nearest_free(sites: Sites, cells: Cells, order: np.ndarray, snug: bool, overdue: np.ndarray) -> bool:
     """Place each cell in turn. With `snug`, a cell must touch something on one side, so that gaps stay whole."""
     rows, columns = sites.owner.shape
     for cell in order:
@@ -89,7 +97,7 @@ def _nearest_free(sites: Sites, cells: Cells, order: np.ndarray, snug: bool) -> 
                     break
                 if 0 <= site <= columns - width and _is_free(sites.owner, row, site, width, height, snug):
                     best, best_row, best_site = distance, row, site
-        if best_row < 0:
+        if best_row < 0 or overdue[0]:
             return False
         cells.row[cell], cells.site[cell] = best_row, best_site
         sites.owner[best_row : best_row + height, best_site : best_site + width] = cell
@@ -113,7 +121,9 @@ def _is_free(owner: np.ndarray, row: int, site: int, width: int, height: int, sn
 
 
 @kernel
-def _abacus(sites: Sites, cells: Cells, segments: _Segments, order: np.ndarray, wanted_y: np.ndarray) -> bool:
+def _abacus(
+    sites: Sites, cells: Cells, segments: _Segments, order: np.ndarray, wanted_y: np.ndarray, overdue: np.ndarray
+) -> bool:
     """From left to right, append each cell to the segment where it ends up nearest to its wish."""
     rows, home = len(sites.y), np.empty(len(cells.node), np.int64)
     for cell in order:
@@ -139,7 +149,7 @@ def _abacus(sites: Sites, cells: Cells, segments: _Segments, order: np.ndarray, 
                         cost = rise + abs(_append(segments, segment, cell, wanted, width, False) - wanted) * sites.width
                         if cost < best:
                             best, chosen, chosen_row = cost, segment, row
-        if chosen < 0:
+        if chosen < 0 or overdue[0]:
             return False
         _append(segments, chosen, cell, wanted, width, True)
         cells.row[cell], home[cell] = chosen_row, chosen

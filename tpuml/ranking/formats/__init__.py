@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from tpuml.core import files
+from tpuml.core.values import several
 from tpuml.ranking.formats import submission, tpugraphs
 from tpuml.ranking.formats.submission import read_rankings
 from tpuml.ranking.formats.tpugraphs import read
@@ -13,8 +14,8 @@ SUFFIXES = (".npz",)
 
 
 def write(content: Graph | Ranking | Sequence[Ranking], path: files.PathLike) -> None:
-    """Write rankings as CSV, or a graph as `.npz`."""
+    """Write rankings as `.csv` or `.tsv`, or a graph as `.npz`."""
     if isinstance(content, Graph):
         tpugraphs.write(content, path)
     else:
-        files.write_text(path, submission.dump([content] if isinstance(content, Ranking) else content))
+        submission.write_rows([submission.row(ranking) for ranking in several(content)], path)

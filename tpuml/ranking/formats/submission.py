@@ -6,30 +6,27 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from tpuml.core import files, tables
+from tpuml.core import files, outputs, tables
 from tpuml.core.errors import InputError, located
 from tpuml.ranking.settings import TILE_PICKS
 from tpuml.ranking.types import Graph, Ranking
 
 _HEADER = ("ID", "TopConfigs")
-
-
-def dump(rankings: Sequence[Ranking]) -> str:
-    return rows_to_csv([row(ranking) for ranking in rankings])
+KIND = outputs.Kind("a ranking", (".csv", ".tsv"), outputs.starting_with(r'(?i)"?ID"?[,;\t]"?TopConfigs"?(\r|\n|$)'))
 
 
 def row(ranking: Ranking) -> tuple[str, str]:
     return ranking.id, ";".join(map(str, ranking.order[: TILE_PICKS if ranking.graph.is_tile else None].tolist()))
 
 
-def rows_to_csv(rows: Sequence[tuple[str, str]]) -> str:
+def write_rows(rows: Sequence[tuple[str, str]], path: files.PathLike) -> None:
     for name, count in Counter(name for name, _ in rows).items():
         if count > 1:
             raise InputError(f"{count} graphs have the id {name!r}; name each once")
-    return tables.to_csv([_HEADER, *rows])
+    outputs.write(path, KIND, tables.to_csv([_HEADER, *rows], tables.separator_for(path)))
 
 
-def read_rankings(graphs: Iterable[Graph], path: files.PathLike) -> Iterator[Ranking]:
+def read_rankings(graphs: Graph | Iterable[Graph], path: files.PathLike) -> Iterator[Ranking]:
     """Each graph's row of anyone's CSV."""
     with located(path):
         header, rows = tables.from_csv(files.read_text(path), [title.lower() for title in _HEADER])
@@ -37,7 +34,7 @@ def read_rankings(graphs: Iterable[Graph], path: files.PathLike) -> Iterator[Ran
     by_ending = defaultdict(list)
     for line, cells in rows:
         by_ending[cells[name_at].rpartition(":")[2].lower()].append((line, cells))
-    for graph in graphs:
+    for graph in [graphs] if isinstance(graphs, Graph) else graphs:
         found = by_ending[graph.name.rpartition(":")[2].lower()]
         # A row of another collection ranks other configs.
         start = re.escape(f"{graph.collection}:") if graph.collection else ".*:"

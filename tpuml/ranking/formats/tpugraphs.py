@@ -1,12 +1,12 @@
 """The layout and tile files of TpuGraphs."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tpuml.core import arrays, files
+from tpuml.core import arrays, files, outputs
 from tpuml.core.errors import InputError, located
 from tpuml.ranking import configs, schema
 from tpuml.ranking.settings import COLLECTIONS, TILE
@@ -70,7 +70,38 @@ def _details(archive: arrays.Archive, nodes: int) -> dict[str, np.ndarray]:
 
 
 def write(graph: Graph, path: files.PathLike) -> None:
-    files.write_bytes(path, dump(graph))
+    """Runtimes are only replaced by runtimes, and those that `collect` timed only by such."""
+    kind = UNLABELLED if graph.runtime is None else TIMED if graph.device else _LABELLED
+    outputs.write(path, kind, dump(graph))
+
+
+def conversion_of(graph: Graph) -> outputs.Kind:
+    """What a converted program may replace: nothing that holds other measurements than its own."""
+    if (runtime := graph.runtime) is None:
+        return UNLABELLED
+    return _kind("a graph with these runtimes or none", lambda old: np.array_equal(_runtimes(old), runtime))
+
+
+def _kind(name: str, is_alike: Callable[[arrays.Archive], bool]) -> outputs.Kind:
+    """Graphs without runtimes, and those with runtimes that pass the test."""
+
+    def recognises(path: Path) -> bool:
+        try:
+            with arrays.Archive(path) as archive:
+                return "node_opcode" in archive and (not np.any(_runtimes(archive) > 0) or is_alike(archive))
+        except InputError:
+            return False
+
+    return outputs.Kind(name, (".npz",), recognises, is_text=False)
+
+
+def _runtimes(archive: arrays.Archive) -> np.ndarray:
+    return _vector(archive, "config_runtime")
+
+
+UNLABELLED = _kind("a graph without runtimes", lambda _: False)
+TIMED = _kind("a graph that `collect` timed", lambda old: "device" in old)
+_LABELLED = _kind("a graph that `collect` did not time", lambda old: "device" not in old)
 
 
 def dump(graph: Graph, **more: np.ndarray) -> bytes:

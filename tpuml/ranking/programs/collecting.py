@@ -1,6 +1,5 @@
 """Labels for a program: its layout configs, compiled and timed on this device."""
 
-import hashlib
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -9,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tpuml.core import arrays, files
+from tpuml.core import arrays, files, outputs
 from tpuml.core.errors import InputError
 from tpuml.core.progress import tracked
 from tpuml.core.settings import check_naturals
@@ -46,14 +45,14 @@ def collect(
     With `out`, the graph is written there, and the same call continues an interrupted collection.
     """
     check_naturals(seed=seed)
-    if out is not None and (Path(out).suffix.lower() != ".npz" or Path(out).is_dir()):
-        raise InputError(f"{out}: name a file that ends in .npz")
+    draft = None
+    if out is not None:
+        outputs.check(out, tpugraphs.TIMED, [] if callable(program) else [program])
+        if files.descriptor(out) is None and (Path(out).is_file() or not Path(out).exists()):
+            draft = Path(out).with_name(f".{Path(out).name}.partial")
     traced = Traced(program, arguments) if callable(program) else Traced.load(program)
     graph, choice = traced.graph, space.draw(traced.graph.configs, configs, seed)
-    key = hashlib.sha256(
-        f"{graph.device} {seed}".encode() + graph.features.tobytes() + graph.edges.tobytes()
-    ).hexdigest()
-    draft = None if out is None else Path(out).with_name(f".{Path(out).name}.partial")
+    key = f"{traced.fingerprint()} {seed}" if draft else ""
     timer = Timer(traced, seed)
     seconds, found = _resumed(draft, key) or (timer.seconds, np.zeros((0, 3)))
     for first in tracked(range(len(found), len(choice), AT_ONCE), "timing", progress):
@@ -71,8 +70,9 @@ def collect(
     ratio, noise, accessed = found[: len(choice)][good].T
     runtime = np.ceil(1e9 * seconds * ratio).astype(np.int64)
     graph = replace(graph, configs=graph.configs._replace(choice=choice[good]), runtime=runtime)
-    if out is not None and draft:
-        files.write_bytes(out, tpugraphs.dump(graph, **{NOISE: noise, BYTES: accessed}))
+    if out is not None:
+        outputs.write(out, tpugraphs.TIMED, tpugraphs.dump(graph, **{NOISE: noise, BYTES: accessed}))
+    if draft:
         draft.unlink(missing_ok=True)
     return Collected(graph, noise, accessed)
 
@@ -81,4 +81,7 @@ def _resumed(draft: Path | None, key: str) -> tuple[float, np.ndarray] | None:
     if not draft or not draft.exists():
         return None
     with arrays.Archive(draft) as archive:
-        return (float(archive.read("seconds")), archive.read("found")) if archive.read("key") == key else None
+        if archive.read("key") == key:
+            return float(archive.read("seconds")), archive.read("found")
+    warnings.warn("the program, the seed or the device has changed, so the timing starts again", stacklevel=3)
+    return None

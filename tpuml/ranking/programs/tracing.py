@@ -4,7 +4,9 @@ Its jaxpr is evaluated again with constraints on the operands of products. Each 
 it is found in the HLO graph.
 """
 
+import hashlib
 import itertools
+import os
 import re
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -94,6 +96,15 @@ class Traced:
         """Of each site's output: what a saved config must agree with."""
         nodes = encoding.instructions(self.module)
         return {site: list(nodes[node].shape.dimensions) for node, site in self._sites.items()}
+
+    def fingerprint(self) -> str:
+        """Of all that a timing depends on. Of floating-point arrays among the arguments, only the shapes count."""
+        code = jax.jit(self._constrained({}), keep_unused=True).lower(*self.leaves).as_text()
+        digest = hashlib.sha256(f"{self.device} {jax.__version__} {os.environ.get('XLA_FLAGS')} {code}".encode())
+        for leaf in self.leaves:
+            if not _is_key(leaf) and not (leaf.ndim and jnp.issubdtype(leaf.dtype, jnp.inexact)):
+                digest.update(np.asarray(leaf).tobytes())  # indices, masks and counts steer the work
+        return digest.hexdigest()
 
     def layouts(self, choice: np.ndarray) -> Layouts:
         table, first, _ = self.graph.configs

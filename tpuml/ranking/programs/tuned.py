@@ -9,13 +9,14 @@ from typing import Any
 import jax
 import msgspec
 
-from tpuml.core import files, stored
+from tpuml.core import files, outputs, stored
 from tpuml.core.errors import InputError
 from tpuml.ranking import schema
 from tpuml.ranking.programs.tracing import Layouts, Traced
 from tpuml.ranking.settings import TASK
 
 FORMAT_VERSION = 1
+KIND = outputs.Kind("a tuned config", (".json",), outputs.starting_with(r'\{\s*"format":\s*"tpuml config"'))
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class Tuned:
     call: Callable[..., Any] = field(repr=False)
     trials: Sequence[tuple[Layouts, float]] = field(default=(), repr=False)
     """Each config that the search measured, in order, with its time over the default's."""
+    interrupted: bool = False
+    """Whether a signal ended the search."""
 
     @classmethod
     def of(cls, traced: Traced, config: Config, trials: Sequence[tuple[Layouts, float]] = ()) -> "Tuned":
@@ -55,7 +58,7 @@ class Tuned:
 
     def save(self, path: files.PathLike) -> None:
         content = {"task": TASK, **msgspec.to_builtins(self.config)}
-        files.write_text(path, stored.dump_header("config", FORMAT_VERSION, content, indent=1))
+        outputs.write(path, KIND, stored.dump_header("config", FORMAT_VERSION, content, indent=1))
 
 
 def apply(config: files.PathLike, function: Callable[..., Any], *arguments: Any) -> Tuned:

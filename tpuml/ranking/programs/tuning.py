@@ -2,23 +2,25 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import Any, get_args
 
 import numpy as np
 
-from tpuml.core import files, model_file
+from tpuml.core import files, signals
 from tpuml.core.clock import start_up
 from tpuml.core.errors import InputError
 from tpuml.core.model_file import Model
 from tpuml.core.progress import tracked
 from tpuml.core.settings import check_naturals
+from tpuml.core.values import several
 from tpuml.ranking import trained
 from tpuml.ranking.programs import space
 from tpuml.ranking.programs.timing import Timer
 from tpuml.ranking.programs.tracing import Traced
 from tpuml.ranking.programs.tuned import Config, Tuned
-from tpuml.ranking.settings import BUDGET, TASK, Policy
+from tpuml.ranking.settings import BUDGET, Policy
 
 _POOL = 2000
 _PER_ROUND = 4
@@ -33,18 +35,20 @@ def tune(
     budget: int = BUDGET,
     policy: Policy = "learned",
     model: Model | files.PathLike | None = None,
-    changing: Sequence[int] = (),
+    changing: int | Sequence[int] = (),
     seed: int = 0,
     progress: bool = False,
 ) -> Tuned:
     """The fastest layouts found for a function and its example arguments, or for `FILE.py:NAME`.
 
     At most `budget` configs are measured. Laying an input out anew costs a copy, so name the positions of the arguments
-    that are new at every call in `changing`: they keep their layout.
+    that are new at every call in `changing`: they keep their layout. Ctrl-C ends the search after its round;
+    the best so far is then checked as usual, and marked `interrupted`.
     """
     check_naturals(budget=budget, seed=seed)
     if policy not in get_args(Policy):
         raise InputError(f"there is no policy {policy!r}; choose from {', '.join(get_args(Policy))}")
+    changing = several(changing)
     traced = Traced(program, arguments, changing) if callable(program) else Traced.load(program, changing)
     try:
         pool = space.draw(traced.graph.configs, min(space.MOST_CONFIGS, max(_POOL, budget + 1)), seed)
@@ -52,14 +56,18 @@ def tune(
         return Tuned.of(traced, Config(traced.device, traced.shapes, {}, 1.0))
     search = _Search(traced, pool, seed)
     if policy == "learned":
-        search.learn_from(trained.shipped() if model is None else model_file.load(model, TASK))
-    for done in tracked(range(0, min(budget, len(pool) - 1), _PER_ROUND), "tuning", progress):
-        search.round(min(_PER_ROUND, budget - done))
-    choice, speedup = search.checked_winner()
+        search.learn_from(trained.load(model))
+    with signals.watched() as received:
+        for done in tracked(range(0, min(budget, len(pool) - 1), _PER_ROUND), "tuning", progress):
+            if received.number:
+                break
+            search.round(min(_PER_ROUND, budget - done))
+        choice, speedup = search.checked_winner()
     trials = [
         (traced.layouts(np.frombuffer(key, np.uint8)), ratio) for key, ratio in islice(search.ratios.items(), 1, None)
     ]
-    return Tuned.of(traced, Config(traced.device, traced.shapes, traced.layouts(choice), speedup), trials)  # type: ignore[arg-type]
+    config = Config(traced.device, traced.shapes, traced.layouts(choice), speedup)  # type: ignore[arg-type]
+    return replace(Tuned.of(traced, config, trials), interrupted=received.number != 0)
 
 
 class _Search:

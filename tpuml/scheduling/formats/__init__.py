@@ -3,45 +3,52 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 
-from tpuml.core import files
+from tpuml.core import files, outputs
 from tpuml.core.errors import InputError, listed, located
 from tpuml.core.hlo import sources
 from tpuml.scheduling.formats import jobshop, psplib, schedules, stg, table, taskgraph, wfformat
-from tpuml.scheduling.settings import Roofline
+from tpuml.scheduling.settings import Format, Roofline
 from tpuml.scheduling.types import PROCESSOR, Problem, Schedule, Task
 
 SUFFIXES = (".txt", ".jsp", ".jss", ".json", ".stg", ".sm", ".csv", ".tsv", *sources.SUFFIXES)
 """The files that are taken from a folder."""
+_BY_SUFFIX: dict[str, Format] = {".stg": "stg", ".sm": "psplib", ".mm": "psplib", ".fjs": "flexible"}
 
 
 def read(
     path: files.PathLike,
     *,
+    format: Format | None = None,
     processors: int | None = None,
     capacity: Mapping[str, float] | None = None,
     roofline: Roofline | None = None,
 ) -> Problem:
     """Read a problem, or an XLA program with durations from the `roofline`.
 
-    `processors` adds a pool of which every task takes one; `capacity` sets resources by name.
+    `processors` adds a pool of which every task takes one; `capacity` sets resources by name. `format` is needed
+    only where a file fits two.
     """
     path, capacity = Path(path), dict(capacity or {})
-    text, kind = "" if sources.is_program(path) else files.read_text(path), files.suffix(path)
+    if format not in (None, *get_args(Format)):
+        raise InputError(f"there is no format {format!r}; choose from {', '.join(get_args(Format))}")
+    text = "" if sources.is_program(path) and format in (None, "hlo") else files.read_text(path)
     with located(path):
-        if not text or sources.is_hlo_text(text):
-            tasks, resources = _program(path, roofline)
-        elif kind == ".json" or text.lstrip().startswith("{"):
-            document = taskgraph.parse_json(text)
-            tasks, resources = (wfformat if "workflow" in document else taskgraph).parse(document)
-        elif kind in (".csv", ".tsv") or table.recognises(text):
-            tasks, resources = table.parse(text, capacity, str(path))
-        elif kind == ".stg":
-            tasks, resources = stg.parse(text)
-        elif kind in (".sm", ".mm"):
-            tasks, resources = psplib.parse(text)
-        else:
-            tasks, resources = jobshop.parse(text)
+        match format or _shown_format(path, text):
+            case "hlo":
+                tasks, resources = _program(path, roofline)
+            case "json":
+                document = taskgraph.parse_json(text)
+                tasks, resources = (wfformat if "workflow" in document else taskgraph).parse(document)
+            case "table":
+                tasks, resources = table.parse(text, capacity, str(path))
+            case "stg":
+                tasks, resources = stg.parse(text)
+            case "psplib":
+                tasks, resources = psplib.parse(text)
+            case layout:
+                tasks, resources = jobshop.parse(text, layout)
         if processors is not None:
             tasks = [replace(task, needs={PROCESSOR: 1, **task.needs}) for task in tasks]
             capacity[PROCESSOR] = processors
@@ -51,6 +58,18 @@ def read(
         if tasks and (unknown := sorted(set(capacity) - known)):
             raise InputError(f"has no resource {listed(unknown)} for --capacity to set; it has {listed(sorted(known))}")
         return Problem.from_tasks(tasks, {**resources, **capacity}, files.stem(path))
+
+
+def _shown_format(path: Path, text: str) -> Format | None:
+    """None for a shop's text, whose layouts only their numbers tell apart."""
+    suffix = files.suffix(path)
+    if not text or sources.is_hlo_text(text):
+        return "hlo"
+    if suffix == ".json" or text.lstrip().startswith("{"):
+        return "json"
+    if suffix in (".csv", ".tsv") or table.recognises(text):
+        return "table"
+    return _BY_SUFFIX.get(suffix)
 
 
 def _program(path: Path, roofline: Roofline | None) -> tuple[list[Task], dict[str, float]]:
@@ -64,8 +83,8 @@ def _program(path: Path, roofline: Roofline | None) -> tuple[list[Task], dict[st
 
 
 def write(content: Schedule | Problem, path: files.PathLike) -> None:
-    """Write a problem as task-graph JSON, or a schedule as `.json`, `.csv` or `.trace.json`."""
+    """Write a problem as task-graph JSON, or a schedule as `.json`, `.csv`, `.tsv` or `.trace.json`."""
     if isinstance(content, Problem):
-        files.write_text(path, taskgraph.dump(content))
+        outputs.write(path, taskgraph.KIND, taskgraph.dump(content))
     else:
-        files.write_text(path, schedules.writer(Path(path))(content))
+        outputs.write(path, schedules.KIND, schedules.dump(content, Path(path)))

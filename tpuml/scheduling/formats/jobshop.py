@@ -1,7 +1,7 @@
-"""Job shops as text: the standard layout of OR-Library and JSPLIB, and Taillard's own."""
+"""Job shops as text: the standard layout of OR-Library and JSPLIB, Taillard's own, and those that look like them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,9 @@ from tpuml.core.tables import number
 from tpuml.scheduling.types import MAX_TASKS, Problem, Task
 
 _Route = Sequence[float] | np.ndarray
+_Routes = tuple[list[list[float]], list[list[float]]]
+"""Each job's machines, and its durations."""
+_Shop = tuple[list[Task], dict[str, float]]
 
 
 class Row(NamedTuple):
@@ -27,52 +30,155 @@ class Row(NamedTuple):
         return [int(value) for value in values]
 
 
+class _Size(NamedTuple):
+    header: Row
+    jobs: int
+    machines: int
+
+
 def rows(text: str) -> list[Row]:
     """The words of each line, without comments, blank lines and any title above the first line of numbers."""
     lines = (line.partition("#")[0].replace(";", " ").split() for line in text.split("\n"))
     found = [Row(line, words) for line, words in enumerate(lines, 1) if words]
-    first = next((i for i, row in enumerate(found) if all(re.fullmatch(r"[-+]?[\d.]+", w) for w in row.words)), None)
+    first = next((i for i, row in enumerate(found) if _is_numeric(row)), None)
     if first is None:
         raise InputError("is not a scheduling problem: it has no line of numbers; check the path")
     return found[first:]
 
 
-def parse(text: str) -> tuple[list[Task], dict[str, float]]:
+def _is_numeric(row: Row) -> bool:
+    return all(re.fullmatch(r"[-+]?[\d.]+", word) for word in row.words)
+
+
+def parse(text: str, layout: str | None = None) -> _Shop:
+    """Without a layout, the whole text is checked against each, and must fit exactly one."""
     header, *body = rows(text)
-    labels = [row.words[0].lower() for row in body]
-    if len(header.words) not in (2, 6):
+    if len(header.words) not in (2, 3, 6):
         raise InputError(f"is not a job shop: line {header.line} should give the numbers of jobs and machines")
-    jobs, machines = header.counts()[:2]
-    if max(jobs, machines) > MAX_TASKS:
+    size = _Size(header, *Row(header.line, header.words[:2]).counts())
+    if max(size.jobs, size.machines) > MAX_TASKS:
         raise InputError(f"line {header.line} gives a size past the limit of {MAX_TASKS:,}; check it")
-    if labels.count("times") > 1:
-        raise InputError(f"holds {labels.count('times')} instances; save each in a file of its own")
-    if "times" in labels or (len(body) == 2 * jobs > 0 and all(len(row.words) == machines for row in body)):
-        body = [row for row, label in zip(body, labels, strict=True) if label not in ("times", "machines")]
-        if len(body) != 2 * jobs or any(len(row.words) != machines for row in body):
-            raise InputError(f"Taillard's layout needs two tables of {jobs} rows and {machines} columns; check them")
-        durations, routes = ([row.numbers() for row in half] for half in (body[:jobs], body[jobs:]))
-        return _tasks(_from_zero(routes, machines, body[jobs:]), durations, machines)
-    # A bound on a line of its own, then a solution, may follow the jobs.
-    if len(body) < jobs or (len(body) > jobs and len(body[jobs].words) > 1):
-        raise InputError(f"line {header.line} promises {jobs} jobs, but {len(body)} lines follow; correct one of them")
-    pairs = [row.numbers() for row in body[:jobs]]
-    for row, values in zip(body, pairs, strict=False):
+    fitting, errors = {}, {}
+    for name in [layout] if layout else _LAYOUTS:
+        try:
+            fitting[name] = _LAYOUTS[name](size, body)
+        except InputError as error:
+            errors[name] = error
+    if not body and fitting:  # no jobs are no jobs in any layout
+        return _tasks([], [], size.machines)
+    if not fitting:
+        raise errors[layout or _likeliest(size, body)]
+    if len(fitting) > 1:
+        readings = " and as ".join(_DESCRIPTIONS[name] for name in fitting)
+        raise InputError(f"reads both as {readings}; say which with --format")
+    [(name, shop)] = fitting.items()
+    if shop is None:
+        raise InputError(f"is {_DESCRIPTIONS[name]}, which tpuml does not model; list each job's machines and times")
+    return _tasks(*shop, size.machines)
+
+
+def _likeliest(size: _Size, body: list[Row]) -> str:
+    """The layout whose complaint will help most."""
+    if len(size.header.words) == 3:
+        return "flexible"
+    two_tables = len(body) == 2 * size.jobs and all(len(row.words) == size.machines for row in body)
+    return "taillard" if two_tables or any(row.words[0].lower() == "times" for row in body) else "jobshop"
+
+
+def _job_rows(size: _Size, body: list[Row]) -> list[Row]:
+    """A bound on a line of its own, then a solution with a number an operation, may follow the jobs."""
+    jobs, rest = body[: size.jobs], body[size.jobs :]
+    if len(jobs) < size.jobs or (rest and len(rest[0].words) > 1):
+        line = size.header.line
+        raise InputError(f"line {line} promises {size.jobs} jobs, but {len(body)} lines follow; correct one of them")
+    is_numeric = all(_is_numeric(row) for row in rest)
+    if not is_numeric or 2 * sum(len(row.words) for row in rest[1:]) > sum(len(row.words) for row in jobs):
+        raise InputError(
+            f"line {rest[0].line} starts a part after the jobs, such as set-up times, that tpuml does not model; "
+            "remove it to go on"
+        )
+    return jobs
+
+
+def _standard(size: _Size, body: list[Row]) -> _Routes:
+    """A job a line, as pairs of machine and duration."""
+    if len(size.header.words) == 3:
+        raise InputError(f"line {size.header.line} should give only the numbers of jobs and machines")
+    jobs = _job_rows(size, body)
+    pairs = [row.numbers() for row in jobs]
+    for row, values in zip(jobs, pairs, strict=True):
         if len(values) % 2:
             raise InputError(f"line {row.line} has an odd count of numbers; write pairs of machine and duration")
         while values[-2:] == [-1, -1]:
             del values[-2:]
-    return _tasks(_from_zero([job[::2] for job in pairs], machines, body), [job[1::2] for job in pairs], machines)
+    return _from_zero([job[::2] for job in pairs], size.machines, jobs), [job[1::2] for job in pairs]
+
+
+def _taillard(size: _Size, body: list[Row]) -> _Routes:
+    """A table of durations, then one of machines."""
+    labels, jobs = [row.words[0].lower() for row in body], size.jobs
+    if labels.count("times") > 1:
+        raise InputError(f"holds {labels.count('times')} instances; save each in a file of its own")
+    body = [row for row, label in zip(body, labels, strict=True) if label not in ("times", "machines")]
+    if len(size.header.words) == 3 or len(body) != 2 * jobs or any(len(row.words) != size.machines for row in body):
+        raise InputError(f"Taillard's layout needs two tables of {jobs} rows and {size.machines} columns; check them")
+    durations, routes = ([row.numbers() for row in half] for half in (body[:jobs], body[jobs:]))
+    return _from_zero(routes, size.machines, body[jobs:]), durations
+
+
+def _flexible(size: _Size, body: list[Row]) -> _Routes | None:
+    """A job a line, as `_operations` reads it. None if an operation has a choice of machines."""
+    jobs = _job_rows(size, body)
+    operations = [_operations(row) for row in jobs]
+    pairs = [[value for operation in job for value in operation] for job in operations]
+    routes = _from_zero([job[::2] for job in pairs], size.machines, jobs, usual_base=1)
+    has_choice = any(len(operation) > 2 for job in operations for operation in job)
+    return None if has_choice else (routes, [job[1::2] for job in pairs])
+
+
+def _operations(row: Row) -> list[list[float]]:
+    count, *values = row.numbers()
+    operations, position = [], 0
+    while position < len(values) and values[position] >= 1 and values[position].is_integer():
+        stop = position + 1 + 2 * int(values[position])
+        operations.append(values[position + 1 : stop])
+        position = stop
+    if position != len(values) or len(operations) != count:
+        raise InputError(
+            f"line {row.line} is not a job of a flexible shop; write the count of operations, then for each a count of "
+            "machines, and that many pairs of machine and duration"
+        )
+    return operations
+
+
+def _matrix(size: _Size, body: list[Row]) -> None:
+    """Only durations, a job a line. It is known so that it is not taken for pairs."""
+    if len(body) != size.jobs or any(len(row.words) != size.machines or min(row.numbers()) <= 0 for row in body):
+        raise InputError("is not a table of durations")
+
+
+_LAYOUTS: dict[str, Callable[[_Size, list[Row]], _Routes | None]] = {
+    "jobshop": _standard,
+    "taillard": _taillard,
+    "flexible": _flexible,
+    "matrix": _matrix,
+}
+_DESCRIPTIONS = {
+    "jobshop": "a plain job shop (`jobshop`)",
+    "taillard": "a job shop in Taillard's layout (`taillard`)",
+    "flexible": "a flexible job shop, with a choice of machines (`flexible`)",
+    "matrix": "the durations of an open or flow shop",
+}
 
 
 def from_routes(routes: Sequence[_Route], durations: Sequence[_Route], machines: int, name: str = "problem") -> Problem:
     return Problem.from_tasks(*_tasks(routes, durations, machines), name)
 
 
-def _from_zero(routes: list[list[float]], machines: int, body: list[Row]) -> list[list[float]]:
-    """Routes with machines counted from 0. They were counted from 1 if there is no 0 and the last number occurs."""
+def _from_zero(routes: list[list[float]], machines: int, body: list[Row], usual_base: int = 0) -> list[list[float]]:
+    """Routes with machines counted from 0. A machine 0 or a last number shows how they were counted."""
     used = {machine for route in routes for machine in route}
-    base = int(0 not in used and machines in used)
+    base = 0 if 0 in used else 1 if machines in used else usual_base
     for row, route in zip(body, routes, strict=False):
         for machine in route:
             if not (machine.is_integer() and base <= machine < machines + base):
@@ -80,7 +186,7 @@ def _from_zero(routes: list[list[float]], machines: int, body: list[Row]) -> lis
     return [[machine - base for machine in route] for route in routes]
 
 
-def _tasks(routes: Sequence[_Route], durations: Sequence[_Route], machines: int) -> tuple[list[Task], dict[str, float]]:
+def _tasks(routes: Sequence[_Route], durations: Sequence[_Route], machines: int) -> _Shop:
     tasks = [
         Task(f"j{job}-o{step}", float(duration), {f"m{int(machine)}": 1}, [f"j{job}-o{step - 1}"] if step else [])
         for job, (route, times) in enumerate(zip(routes, durations, strict=True))

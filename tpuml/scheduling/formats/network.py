@@ -1,10 +1,14 @@
 """NetworkX graphs."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from tpuml.core.errors import InputError
-from tpuml.scheduling.types import PROCESSOR, Problem, Task
+from tpuml.core.values import several
+from tpuml.scheduling.types import PROCESSOR, Problem, Task, needs_of
+
+_LABELS = {"name", "label", "title", "description", "notes", "job", "color", "colour", "pos", "shape", "style"}
+"""Attributes that only name or draw something."""
 
 
 def from_networkx(
@@ -14,22 +18,37 @@ def from_networkx(
     processors: int | None = None,
     duration: str = "duration",
     needs: str = "needs",
+    ignore: str | Collection[str] = (),
 ) -> Problem:
     """The problem in a directed graph whose edges run from earlier to later tasks.
 
     `duration` and `needs` name node attributes. Resources default to the graph's attribute `resources`. A task's id is
-    its node as text.
+    its node as text. Any other attribute could be a constraint, and is refused unless it is a label or is in `ignore`.
     """
     if not graph.is_directed():
         raise InputError("the graph is undirected; pass a DiGraph whose edges run from earlier to later tasks")
+    harmless = {*_LABELS, *several(ignore)}
+    _refuse_others("the graph", graph.graph, {*harmless, "resources"})
+    for earlier, later, values in graph.edges(data=True):
+        _refuse_others(f"the edge from {earlier!r} to {later!r}", values, harmless)
     resources = dict(graph.graph.get("resources", {}) if resources is None else resources)
     pool = {}
     if processors is not None:
         pool, resources[PROCESSOR] = {PROCESSOR: 1}, processors
-    tasks = []
+    tasks, known = [], {*harmless, duration, needs}
     for node, values in graph.nodes(data=True):
         if duration not in values:
             raise InputError(f"node {node!r} has no attribute {duration!r}; set it, or name another with duration=")
+        _refuse_others(f"node {node!r}", values, known)
         after = [str(before) for before in graph.predecessors(node)]
-        tasks.append(Task(str(node), values[duration], {**pool, **values.get(needs, {})}, after))
+        tasks.append(Task(str(node), values[duration], {**pool, **needs_of(node, values.get(needs))}, after))
     return Problem.from_tasks(tasks, resources, graph.name or "problem")
+
+
+def _refuse_others(owner: str, attributes: Iterable[Any], known: set[str]) -> None:
+    for name in attributes:
+        if name not in known:
+            raise InputError(
+                f"{owner} has the attribute {name!r}, which tpuml does not model; "
+                f"if it is no constraint, pass ignore=[{name!r}]"
+            )

@@ -1,27 +1,38 @@
 """Schedules as JSON, as CSV, and as a trace for Perfetto."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from tpuml.core import files, tables
+from tpuml.core import files, outputs, tables
 from tpuml.core.errors import listed, located
 from tpuml.core.tables import plain
 from tpuml.scheduling import lanes
 from tpuml.scheduling.formats import taskgraph
-from tpuml.scheduling.scoring import TIME_TOLERANCE
 from tpuml.scheduling.types import Problem, Schedule
 
 _MICROSECONDS = 1e6
+_UNIT = " unit"
+"""Ends the title of a resource's column of units."""
+_STARTS = (
+    r'\{\s*("makespan"\s*:[^,{\[]*,\s*"tasks"\s*:|"tasks"\s*:\s*\[\s*\{(?![^}]*"(duration|modes|needs|after)")[^}]*"start")',
+    r'\{"displayTimeUnit": "ms", "traceEvents": \[\n(\n\]| \{"name": "process_name")',
+    r'id[,;\t]start([,;\t]end)?([,;\t].* unit"?)?(\r|\n|$)',
+)
+"""Of a schedule as JSON, as a trace and as a table. A table with further columns is somebody's own."""
+recognises = outputs.starting_with("|".join(_STARTS))
+KIND = outputs.Kind("a schedule", (".json", ".csv", ".tsv"), recognises)
 
 
-class _Entry(msgspec.Struct):
+class _Entry(msgspec.Struct, omit_defaults=True, gc=False):
     id: str | int
     start: float
     end: float | None = None
+    units: dict[str, float] = {}
 
 
 class _Schedule(msgspec.Struct):
@@ -34,13 +45,14 @@ def read_schedule(problem: Problem, path: files.PathLike) -> Schedule:
     text = files.read_text(path)
     with located(path):
         if files.suffix(Path(path)) in (".csv", ".tsv"):
-            stated = _Schedule(_table_entries(text))
+            stated = _Schedule(_table_entries(text, problem))
         else:
             remedy = "a schedule has `tasks`, each with `id` and `start`"
             stated = taskgraph.convert(taskgraph.parse_json(text), _Schedule, remedy)
     index = {name: task for task, name in enumerate(problem.ids)}
     start, end = np.full((2, len(index)), np.nan)
     unknown, repeated = [], []
+    units: dict[str, dict[int, float]] = defaultdict(dict)
     for entry in stated.tasks:
         task = index.get(str(entry.id))
         if task is None:
@@ -49,57 +61,75 @@ def read_schedule(problem: Problem, path: files.PathLike) -> Schedule:
             repeated.append(entry.id)
         elif np.isfinite(entry.start):
             start[task], end[task] = entry.start, np.nan if entry.end is None else entry.end
-    makespan = Schedule(problem, start).makespan
-    wrong = [
-        problem.ids[t] for t in np.flatnonzero(abs(start + problem.duration - end) > TIME_TOLERANCE * makespan).tolist()
-    ]
+            for resource, unit in entry.units.items():
+                units[resource][task] = unit
+    times = Schedule(problem, start)
     found: dict[str, list[Any]] = {
         "not in the problem": unknown,
         "listed twice": repeated,
-        "the end is not start plus duration": wrong,
+        "the end is not start plus duration": [
+            problem.ids[task] for task in np.flatnonzero(abs(times.end - end) > times.tolerance).tolist()
+        ],
+        "has units, but is no resource": sorted(units.keys() - set(problem.resources)),
     }
     faults = [f"{fault}: {listed(names)}" for fault, names in found.items() if names]
-    if stated.makespan is not None and not abs(stated.makespan - makespan) <= TIME_TOLERANCE * makespan:
+    if stated.makespan is not None and not abs(stated.makespan - times.makespan) <= times.tolerance:
         faults.append(f"the stated makespan, {plain(stated.makespan)}, is not the last end")
-    return Schedule(problem, start, faults=faults)
+    return Schedule(problem, start, faults=faults, units=dict(units))
 
 
-def writer(path: Path) -> Callable[[Schedule], str]:
-    """The format that a file name asks for."""
-    if files.suffix(path) == ".csv":
-        return _to_csv
-    return _to_trace if ".trace" in map(str.lower, path.suffixes[-3:]) else _to_json
+def dump(schedule: Schedule, path: Path) -> str:
+    """In the format that the file's name asks for."""
+    if files.suffix(path) in (".csv", ".tsv"):
+        return _to_table(schedule, tables.separator_for(path))
+    return _to_trace(schedule) if ".trace" in map(str.lower, path.suffixes[-3:]) else _to_json(schedule)
 
 
-def _table_entries(text: str) -> list[_Entry]:
+def _table_entries(text: str, problem: Problem) -> list[_Entry]:
     header, rows = tables.from_csv(text, ("id", "start"))
+    spelling = {name.lower(): name for name in problem.resources} | {name: name for name in problem.resources}
+    stems = {column: title[: -len(_UNIT)] for column, title in enumerate(header) if title.lower().endswith(_UNIT)}
+    pools = {column: name for column, stem in stems.items() if (name := spelling.get(stem, spelling.get(stem.lower())))}
     entries = []
     for line, cells in rows:
         cell = dict(zip(map(str.lower, header), cells, strict=True))
+        start = tables.typed_number(cell["start"], f"the start on line {line}")
         end = tables.typed_number(cell["end"], f"the end on line {line}") if cell.get("end") else None
-        entries.append(_Entry(cell["id"], tables.typed_number(cell["start"], f"the start on line {line}"), end))
+        units = {
+            name: tables.typed_number(cells[column], f"the unit of {name} on line {line}")
+            for column, name in pools.items()
+            if cells[column]
+        }
+        entries.append(_Entry(cell["id"], start, end, units))
     return entries
 
 
-def _entries(schedule: Schedule) -> list[dict[str, Any]]:
-    times = zip(
-        schedule.problem.ids, schedule.start.tolist(), schedule.end.tolist(), lanes.units(schedule), strict=True
-    )
-    return [
-        {"id": name, "start": plain(start), "end": plain(end), **({"units": units} if units else {})}
-        for name, start, end, units in times
+def _times(schedule: Schedule) -> list[list[Any]]:
+    """The columns of ids, starts and ends."""
+    exact = schedule.tolerance == 0 and not np.isnan(schedule.start).any()
+    columns = [
+        times.astype(np.int64).tolist() if exact else list(map(plain, times.tolist()))
+        for times in (schedule.start, schedule.end)
     ]
+    return [list(schedule.problem.ids), *columns]
 
 
 def _to_json(schedule: Schedule) -> str:
-    return taskgraph.one_entry_a_line({"makespan": plain(schedule.makespan)}, "tasks", _entries(schedule))
+    entries = list(map(_Entry, *_times(schedule)))
+    for name, (tasks, units) in lanes.units(schedule).items():
+        for task, unit in zip(tasks.tolist(), units.tolist(), strict=True):
+            entries[task].units[name] = unit
+    return taskgraph.one_entry_a_line({"makespan": plain(schedule.makespan)}, "tasks", entries)
 
 
-def _to_csv(schedule: Schedule) -> str:
-    entries = _entries(schedule)
-    pools = list(dict.fromkeys(name for entry in entries for name in entry.get("units", ())))
-    rows = ([e["id"], e["start"], e["end"], *(e.get("units", {}).get(name, "") for name in pools)] for e in entries)
-    return tables.to_csv([["id", "start", "end", *(f"{name} unit" for name in pools)], *rows])
+def _to_table(schedule: Schedule, separator: str) -> str:
+    header, columns = ["id", "start", "end"], _times(schedule)
+    for name, (tasks, units) in lanes.units(schedule).items():
+        column = np.full(len(schedule.start), "", object)
+        column[tasks] = units
+        header.append(name + _UNIT)
+        columns.append(column.tolist())
+    return tables.to_csv(chain([header], zip(*columns, strict=True)), separator)
 
 
 def _to_trace(schedule: Schedule) -> str:

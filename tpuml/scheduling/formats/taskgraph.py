@@ -7,11 +7,13 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from tpuml.core import outputs
 from tpuml.core.errors import InputError
 from tpuml.core.tables import plain
 from tpuml.scheduling.types import Problem, Task
 
 T = TypeVar("T")
+KIND = outputs.Kind("a task graph", (".json",), outputs.starting_with(r'(?s).*"(resources|duration)"\s*:'))
 
 
 class _Task(msgspec.Struct, forbid_unknown_fields=True):
@@ -68,7 +70,7 @@ def dump(problem: Problem) -> str:
     return one_entry_a_line({"resources": resources}, "tasks", tasks)
 
 
-def one_entry_a_line(head: dict[str, Any], key: str, entries: list[dict[str, Any]]) -> str:
+def one_entry_a_line(head: dict[str, Any], key: str, entries: list[Any]) -> str:
     """A JSON object whose last value, a long list, is easy to read and to compare."""
     lines = b",\n".join(b" " + msgspec.json.format(msgspec.json.encode(entry), indent=0) for entry in entries).decode()
     return f'{json.dumps(head)[:-1]}, "{key}": [\n{lines}\n]}}\n'

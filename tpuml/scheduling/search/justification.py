@@ -55,7 +55,7 @@ def _walk(
         steps[resource + 1] += 2
     first = np.cumsum(steps + 1) - 2
     profiles = _Profiles(first, first.copy(), np.empty(first[-1]), np.empty(first[-1]))
-    best = _pack(forward, profiles, order)
+    best = _pack(forward, profiles, order, halt)
     shortest = (best + duration).max()
     # The current schedule, as seen from either end of time.
     current, makespan = (best, shortest - best - duration), shortest
@@ -65,13 +65,15 @@ def _walk(
         side = below(stream, 2) if iteration else 1
         there, back = (backward, forward) if side else (forward, backward)
         priority = _shaken(there, current[side], unit, stream) if iteration else current[side]
-        outward = _pack(there, profiles, _by_priority(there, priority))
-        homeward = _pack(back, profiles, _by_priority(back, -outward - duration))
+        outward = _pack(there, profiles, _by_priority(there, priority), halt)
+        if halt[0]:
+            break
+        homeward = _pack(back, profiles, _by_priority(back, -outward - duration), halt)
         length = (homeward + duration).max()
         if length <= makespan:
             current, makespan = ((homeward, outward) if side else (outward, homeward)), length
         if length < shortest:
-            packed = homeward if side else _pack(forward, profiles, _by_priority(forward, -homeward - duration))
+            packed = homeward if side else _pack(forward, profiles, _by_priority(forward, -homeward - duration), halt)
             if (packed + duration).max() < shortest:
                 best, shortest = packed, (packed + duration).max()
     return best
@@ -108,13 +110,16 @@ def _by_priority(instance: Instance, priority: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _pack(instance: Instance, profiles: _Profiles, order: np.ndarray) -> np.ndarray:
-    start = np.empty(len(order))
+def _pack(instance: Instance, profiles: _Profiles, order: np.ndarray, halt: np.ndarray) -> np.ndarray:
+    """Tasks that it has not reached when it is halted start at infinity."""
+    start = np.full(len(order), np.inf)
     for resource, capacity in enumerate(instance.capacity):
         step = profiles.first[resource]
         profiles.time[step], profiles.time[step + 1], profiles.free[step] = 0.0, np.inf, capacity
         profiles.stop[resource] = step + 1
     for task in order:
+        if halt[0]:
+            break
         start[task] = _place(instance, profiles, task, start)
     return start
 

@@ -15,7 +15,9 @@ from tpuml.scheduling.search import justification, tabu
 LARGEST = 64
 _SMALLEST = 2
 _NEAR_ENOUGH = 1e-3
-"""Fractional durations hardly ever meet the bound, so without a time limit the search ends this near to it."""
+"""Fractional durations hardly ever meet the bound, so without a time limit the search ends this near to it.
+
+It is a share of the bound less the longest task, which may only stand for an offset."""
 _SPREAD = 0.5
 """The least distance between members at first, over the mean distance in the first generation."""
 
@@ -31,10 +33,12 @@ def refine(
     instance: Instance, starts: Sequence[np.ndarray], bound: float, seed: int, supervisor: Supervisor
 ) -> np.ndarray:
     """The best schedule found from these, which come best first. It is never worse than the first."""
+    if supervisor.stopped:
+        return starts[0]
     method, watch = tabu if tabu.applies(instance) else justification, supervisor.watch
-    tasks, goal = len(instance.duration), bound * (1 + bounds.TOLERANCE / 2)
+    tasks, goal = len(instance.duration), bounds.goal(instance, bound)
     if not watch.limit and np.any(instance.duration % 1):
-        goal = bound * (1 + _NEAR_ENOUGH)
+        goal += _NEAR_ENOUGH * (bound - instance.duration.max())
     budget = (
         1e9 * (watch.limit - watch.seconds) * kernels.cores() if watch.limit else min(4e4 * tasks**2, 4e9 + 2e5 * tasks)
     )
