@@ -5,6 +5,9 @@ PUBLISHED := experiments/published
 bench: .venv/installed-bench ## Time each command and its Python call, cold and warm
 	$(RUN).bench
 
+time-limits: .venv/installed ## How well --time-limit holds on large problems and designs
+	$(RUN).time_limits
+
 schedule-weights: .venv/installed ## Train the shipped scheduler
 	$(TPUML) schedule generate --family mixed --count 12000 --seed 1 --out out/schedule/graphs/train
 	$(TPUML) schedule generate --family mixed --count 120 --seed 2 --out out/schedule/graphs/valid
@@ -26,6 +29,9 @@ schedule-peers: .venv/installed-bench ## Search beside CP-SAT, and from the crit
 
 schedule-scale: .venv/installed ## 50,000 tasks
 	$(RUN).scheduling.scale
+
+schedule-pools: .venv/installed ## Up to a million tasks that share several pools
+	$(RUN).scheduling.pools
 
 schedule-ablation: .venv/installed ## The paper's ablation, at a small size
 	$(RUN).scheduling.designs ablation
@@ -51,7 +57,7 @@ place-weights: out/place/shards ## Train the shipped placer
 	$(PLACE_TRAINING) --out out/place/run --token.steps 300
 	cp out/place/run/model.safetensors tpuml/placement/weights/placer.safetensors
 
-place-rollouts: out/place/shards ## One rollout: greedy, learned, and learned without the circuit token
+place-rollouts: out/place/shards ## One rollout: greedy, untrained, learned, and learned without the circuit token
 	$(PLACE_TRAINING) --out out/place/no-token --token.steps 1 --network.no-circuit-token
 	$(RUN).placement.macros rollouts out/place/no-token
 

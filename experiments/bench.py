@@ -1,7 +1,8 @@
 """Times each command and its Python call, cold and warm, on a generated input and one ten times as large.
 
 Cold is a new process with empty JAX caches; warm is the same again. The Python call is timed the first and the second
-time in one process. Numba's cache is the installation's, and is filled by the first command that needs each kernel.
+time in one process that has called `configure_process`.
+Numba's cache is the installation's, and is filled by the first command that needs each kernel.
 """
 
 import json
@@ -15,7 +16,7 @@ from typing import Any, NamedTuple
 
 from experiments import measuring, tables
 from experiments.data import OUT
-from tpuml import placement, ranking, scheduling
+from tpuml import configure_process, placement, ranking, scheduling
 from tpuml.core import describing
 
 STEPS = 20
@@ -104,7 +105,7 @@ def peer(task: str, folder: Path, ours: measuring.Measured) -> str:
 
         found = cp_sat.makespan(scheduling.read(source), ours.seconds)
         return f"makespan {ours.result['makespan']}; CP-SAT {found:g} in the warm command's time"
-    run = measuring.python("-m", "experiments.placement.coloquinte_peer", source, folder / "peer.pl")
+    run = measuring.python("-m", "experiments.placement.coloquinte_peer", source, folder / "peer.pl", 3, "own")
     verdict = placement.score(placement.read_placement(placement.read(source), folder / "peer.pl"))
     return (
         f"HPWL {ours.result['full_hpwl']:,.0f}; Coloquinte {verdict.full_hpwl:,.0f} in {run.seconds:.1f} s"
@@ -167,6 +168,7 @@ def main(tasks: list[str]) -> None:
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--calls"]:
+        configure_process()
         print(json.dumps(time_calls(sys.argv[2], int(sys.argv[3]), Path(sys.argv[4]))))
     else:
         main(sys.argv[1:])

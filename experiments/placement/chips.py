@@ -11,7 +11,7 @@ from scipy.cluster.vq import kmeans2
 from experiments import measuring, tables
 from experiments.data import OUT, data
 from experiments.placement import circuits
-from tpuml import placement
+from tpuml import configure_process, placement
 from tpuml.core.kernels import Supervisor
 from tpuml.placement import flow, macros
 from tpuml.placement.search import annealing
@@ -112,18 +112,22 @@ def formats() -> None:
     print(f"Its own placement: {placement.score(given).proxy_costs} in {seconds:.3f} s")
 
 
-def coloquinte() -> None:
+def coloquinte(*efforts: str) -> None:
     tables.header("ibm01", "full HPWL, 1e6", "legal", "seconds", "CPU-s")
     design = circuits.path("ibm01")
-    runs = {
-        "ibm01.pl": solve(design, "ibm01.pl"),
-        "coloquinte.pl": measuring.python(
-            "-m", "experiments.placement.coloquinte_peer", design, WORK / "coloquinte.pl"
-        ),
-    }
-    for (name, run), label in zip(runs.items(), ("tpuml", "Coloquinte, effort 3"), strict=True):
+
+    def show(label: str, run: measuring.Measured, name: str) -> None:
         verdict = placement.score(placement.read_placement(placement.read(design), WORK / name))
         tables.row(label, verdict.full_hpwl / 1e6, verdict.legal, round(run.seconds), round(run.cpu_seconds), digits=3)
+
+    show("tpuml", solve(design, "ibm01.pl"), "ibm01.pl")
+    ways = {"macros free": "free", "its own macros fixed": "own", "tpuml's macros fixed": WORK / "ibm01.pl"}
+    for label, macros_from in ways.items():
+        for effort in efforts or ("1", "3", "6"):
+            run = measuring.python(
+                "-m", "experiments.placement.coloquinte_peer", design, WORK / "peer.pl", effort, macros_from
+            )
+            show(f"Coloquinte, {label}, effort {effort}", run, "peer.pl")
 
 
 def generated(family: str, size: int) -> Path:
@@ -147,6 +151,7 @@ def many_cells() -> None:
 
 
 if __name__ == "__main__":
+    configure_process()
     TABLES = {
         "circuits": ten_circuits,
         "starts": starts,

@@ -15,7 +15,7 @@ import numpy as np
 from experiments import tables
 from experiments.data import OUT
 from experiments.placement import circuits
-from tpuml import placement
+from tpuml import configure_process, placement
 from tpuml.core.settings import resolve
 
 CONFIG = Path(__file__).parents[1] / "published/chipformer.toml"
@@ -66,4 +66,5 @@ def main(folder: Path, group: str) -> None:
 
 
 if __name__ == "__main__":
+    configure_process()
     main(Path(sys.argv[1]), sys.argv[2])

@@ -5,11 +5,14 @@ import sys
 from collections.abc import Callable
 from dataclasses import replace
 
+import jax
+
 from experiments import tables
 from experiments.data import OUT
 from experiments.placement import circuits
-from tpuml import placement
-from tpuml.placement import features, macros, ordering, policy
+from tpuml import configure_process, placement
+from tpuml.core.model_file import Model
+from tpuml.placement import features, macros, ordering, policy, trained
 from tpuml.placement.settings import Network
 
 
@@ -25,6 +28,14 @@ def greedy_in_paper_order(design: placement.Design) -> placement.Placement:
     posed = features.pose(netlist, Network(), order=ordering.paper_order(netlist))
     cells = next(policy.rollouts(Network(), None, posed, 0, range(1)))
     return macros.to_placement(design, policy.layout(netlist, posed, cells))
+
+
+def untrained(design: placement.Design) -> Model:
+    """The shipped network with fresh weights in its policy."""
+    shipped, network = trained.load(None)
+    episode = features.pose(macros.extract(design), network).episode
+    fresh = jax.device_get(jax.jit(lambda: policy.init(network, episode, jax.random.key(0)))())
+    return replace(shipped, weights={**shipped.weights, "policy": fresh})
 
 
 def finetuning(designs: list[placement.Design]) -> None:
@@ -50,9 +61,13 @@ def main(table: str, *models: str) -> None:
             designs,
             lambda design: placement.solve(design, policy="greedy", samples=1, refine=False),
         )
-        for model in (None, *models):
+        for name, model in {
+            "untrained": untrained(designs[0]),
+            "shipped": None,
+            **{own: own for own in models},
+        }.items():
             row(
-                f"learned {model or ''}",
+                f"one rollout, {name}",
                 designs,
                 lambda d, model=model: placement.solve(d, model=model, samples=1, refine=False),
             )
@@ -66,4 +81,5 @@ def main(table: str, *models: str) -> None:
 
 
 if __name__ == "__main__":
+    configure_process()
     main(*sys.argv[1:])

@@ -9,7 +9,7 @@ import numpy as np
 from experiments import tables
 from experiments.data import OUT
 from experiments.placement import circuits
-from tpuml import placement
+from tpuml import configure_process, placement
 from tpuml.core.clock import Stopwatch
 from tpuml.core.compilation import Compiled
 from tpuml.core.shards import Shards
@@ -55,4 +55,5 @@ def token() -> None:
 
 
 if __name__ == "__main__":
+    configure_process()
     {"speed": speed, "token": token}[sys.argv[1]]()

@@ -12,7 +12,8 @@ import numpy as np
 
 from experiments import measuring, tables
 from experiments.data import OUT, data
-from tpuml import ranking
+from tpuml import configure_process, ranking
+from tpuml.core import memory
 from tpuml.core.settings import override
 from tpuml.core.shards import Shards
 from tpuml.ranking import pruning, schema
@@ -25,6 +26,8 @@ CASES = {
     2850: ("npz/layout/nlp/default/test/3a0c5517a87df8d82fd637b83298a3ba.npz", 32),
 }
 PREDICTED = 512
+CONTENDERS = ("twin", "compiled", "tpuml")
+"""The second is the twin under `torch.compile`."""
 
 
 def twin_inputs(graph: ranking.Graph, fitted: dict[str, Any]) -> tuple[Any, Any]:
@@ -125,12 +128,14 @@ def tpuml_call(folder: Path, configs: int, what: str) -> Callable[[], Any]:
     return step if what == "step" else lambda: ranking.predict(graph, model)
 
 
-def twin_call(folder: Path, configs: int, what: str) -> Callable[[], Any]:
+def twin_call(folder: Path, configs: int, what: str, compiled: bool) -> Callable[[], Any]:
     import torch
 
     from experiments.ranking import twin
 
     graph, model = ranking.read(folder / "graph.npz"), twin.Layout(cross=True)
+    if compiled:
+        model.compile()
     inputs, values = twin_inputs(graph, Shards(folder / "shards").statistics)
     optimiser, runtime = torch.optim.AdamW(model.parameters(), weight_decay=1e-5), torch.tensor(graph.runtime)
 
@@ -148,23 +153,31 @@ def twin_call(folder: Path, configs: int, what: str) -> Callable[[], Any]:
 
 
 def speed() -> None:
-    tables.header("pruned nodes", "work", "twin, CPU-s", "tpuml", "ratio", "twin, GiB", "tpuml")
+    tables.header("pruned nodes", "work", "twin, CPU-s", "compiled", "tpuml", "ratio", "twin, GiB", "tpuml")
     for nodes, (_, configs) in CASES.items():
         folder = OUT / "twin" / str(nodes)
         ranking.write(labelled(nodes), folder / "graph.npz")
         ranking.prepare([folder / "graph.npz"], folder / "shards")
         for what, label in (("step", f"a step of {configs} configs"), ("predict", f"predicting {PREDICTED}")):
-            twin, ours = (
-                measuring.python("-m", __spec__.name, who, folder, configs, what) for who in ("twin", "tpuml")
-            )
-            seconds = twin.result, ours.result
-            tables.row(nodes, label, *seconds, seconds[0] / seconds[1], twin.gibibytes, ours.gibibytes)
+            *twins, ours = (measuring.python("-m", __spec__.name, who, folder, configs, what) for who in CONTENDERS)
+            best = min(twins, key=lambda run: run.result)
+            seconds = [run.result for run in (*twins, ours)]
+            tables.row(nodes, label, *seconds, best.result / ours.result, best.gibibytes, ours.gibibytes)
+
+
+def time_one(who: str, folder: str, configs: str, what: str) -> float:
+    """Both frameworks get the same settings of `malloc`."""
+    if who == "tpuml":
+        configure_process()
+        call = tpuml_call(Path(folder), int(configs), what)
+    else:
+        memory.reuse_freed_memory()
+        call = twin_call(Path(folder), int(configs), what, compiled=who == "compiled")
+    return median_seconds(call, 3 if folder.endswith("2850") else 9)
 
 
 if __name__ == "__main__":
-    if sys.argv[1] in ("twin", "tpuml"):
-        who, folder, configs, what = sys.argv[1:]
-        call = (twin_call if who == "twin" else tpuml_call)(Path(folder), int(configs), what)
-        print(json.dumps(median_seconds(call, 2 if folder.endswith("2850") else 9)))
+    if sys.argv[1] in CONTENDERS:
+        print(json.dumps(time_one(*sys.argv[1:])))
     else:
         {"agreement": agreement, "speed": speed}[sys.argv[1]]()

@@ -58,8 +58,10 @@ def families() -> None:
         rows.append(
             [*np.mean(found, axis=0), *np.mean(baselines.taus(train, tests, baselines.summed_facts), axis=1), seconds]
         )
-        tables.row(family, *map(float, rows[-1]))
-    tables.row("mean", *np.mean(rows, axis=0).tolist())
+        tables.row(family, *map(float, rows[-1]), digits=3)
+    others = [row for family, row in zip(corpus.FAMILIES, rows, strict=True) if family != "gather"]
+    tables.row("mean", *np.mean(rows, axis=0).tolist(), digits=3)
+    tables.row("mean without gathers", *np.mean(others, axis=0).tolist(), digits=3)
 
 
 def eight_inputs() -> corpus.Program:

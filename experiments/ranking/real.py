@@ -11,7 +11,7 @@ import numpy as np
 from experiments import tables
 from experiments.data import OUT, data
 from experiments.ranking import baselines
-from tpuml import ranking
+from tpuml import configure_process, ranking
 from tpuml.core.clock import Stopwatch
 from tpuml.core.model_file import Model
 from tpuml.core.objective import Batch, Metrics, Tree
@@ -76,8 +76,8 @@ def alexnet() -> None:
         model, seconds = ranking.train(shards, run), watch.cpu_seconds
         rows.append([ridge, trees, found := tau(model, held), found - ridge, seconds])
         tables.row(seed, *rows[-1][:-1], round(seconds), digits=4)
-    *figures, seconds = np.median(rows, axis=0).tolist()
-    tables.row("median", *figures, round(seconds), digits=4)
+    *figures, seconds = np.mean(rows, axis=0).tolist()
+    tables.row("mean", *figures, round(seconds), digits=4)
 
 
 def ideas() -> None:
@@ -117,12 +117,15 @@ def ideas() -> None:
 def transfer() -> None:
     graphs = {name: ranking.read(path(name)) for name in GRAPHS}
     tables.header("trained on", "tested on", "ranker", "ridge", "LightGBM")
+    rows = []
     for sources in (["alexnet"], ["unet3d"], ["alexnet", "unet3d"], ["unet_3d, random"]):
         targets = [name for name in GRAPHS if name.split(",")[0] not in {source.split(",")[0] for source in sources}]
         model = fit(ranking.prepare([path(name) for name in sources], WORK / "transfer"), DEFAULT)
         train, tests = ([graphs[name] for name in names] for names in (sources, targets))
         for name, *classical in zip(targets, *baselines.taus(train, tests, baselines.summed_facts, 2000), strict=True):
-            tables.row(" and ".join(sources), name, tau(model, graphs[name]), *classical, digits=3)
+            rows.append([tau(model, graphs[name]), *classical])
+            tables.row(" and ".join(sources), name, *rows[-1], digits=3)
+    tables.row("mean", "", *np.mean(rows, axis=0).tolist(), digits=3)
 
 
 def tiles() -> None:
@@ -147,4 +150,5 @@ def tiles() -> None:
 
 
 if __name__ == "__main__":
+    configure_process()
     {"alexnet": alexnet, "ideas": ideas, "transfer": transfer, "tiles": tiles}[sys.argv[1]]()

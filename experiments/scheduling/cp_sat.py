@@ -1,6 +1,6 @@
-"""OR-Tools CP-SAT on a tpuml problem, with the usual interval model."""
+"""OR-Tools CP-SAT on a tpuml problem, with the usual interval model and the critical-path rule's schedule as a hint."""
 
-import math
+from dataclasses import replace
 
 import numpy as np
 from ortools.sat.python import cp_model
@@ -11,11 +11,20 @@ from tpuml.scheduling.lanes import rows_by_resource
 
 
 def makespan(problem: scheduling.Problem, seconds: float) -> float:
-    """Infinite if no schedule is found. Fractional durations are rounded up to hundredths."""
+    """The better of two runs: with a worker a core, and with eight, which brings in more of its searches."""
+    return min(_makespan(problem, seconds, workers) for workers in {cores(), max(8, cores())})
+
+
+def _makespan(problem: scheduling.Problem, seconds: float, workers: int) -> float:
+    """Fractional durations are rounded up to hundredths."""
     scale = 100 if np.any(problem.duration % 1) else 1
     length = np.ceil(problem.duration * scale).astype(int).tolist()
     model = cp_model.CpModel()
-    end, start = model.new_int_var(0, sum(length), ""), [model.new_int_var(0, sum(length), "") for _ in length]
+    rule = scheduling.solve(replace(problem, duration=np.array(length, float)), policy="critical-path", refine=False)
+    horizon, found = int(rule.makespan), rule.start
+    end, start = model.new_int_var(0, horizon, ""), [model.new_int_var(0, horizon, "") for _ in length]
+    for variable, value in zip([end, *start], [horizon, *found.astype(int).tolist()], strict=True):
+        model.add_hint(variable, value)
     intervals = [model.new_fixed_size_interval_var(*pair, "") for pair in zip(start, length, strict=True)]
     for earlier, later in problem.edges.tolist():
         model.add(start[later] >= start[earlier] + length[earlier])
@@ -30,9 +39,9 @@ def makespan(problem: scheduling.Problem, seconds: float) -> float:
             model.add_cumulative(users, problem.amount[rows].astype(int).tolist(), int(capacity))
     model.minimize(end)
     solver = cp_model.CpSolver()
-    solver.parameters.max_time_in_seconds, solver.parameters.num_workers = seconds, cores()
-    if solver.solve(model) not in (cp_model.OPTIMAL, cp_model.FEASIBLE):
-        return math.inf
-    verdict = scheduling.score(scheduling.Schedule(problem, np.array([solver.value(x) for x in start]) / scale))
+    solver.parameters.max_time_in_seconds, solver.parameters.num_workers = seconds, workers
+    if solver.solve(model) in (cp_model.OPTIMAL, cp_model.FEASIBLE):
+        found = np.array([solver.value(variable) for variable in start])
+    verdict = scheduling.score(scheduling.Schedule(problem, found / scale))
     assert verdict.legal, verdict.faults
     return verdict.makespan

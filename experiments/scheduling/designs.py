@@ -9,7 +9,7 @@ import numpy as np
 
 from experiments import tables
 from experiments.data import OUT
-from tpuml import scheduling
+from tpuml import configure_process, scheduling
 from tpuml.core.settings import override
 from tpuml.scheduling.formats import jobshop
 
@@ -54,6 +54,7 @@ def compare(folder: Path, size: int, graphs: int, base: Any, designs: dict[str, 
 
 
 if __name__ == "__main__":
+    configure_process()
     if sys.argv[1] == "ablation":
         small = {
             "steps": 600,

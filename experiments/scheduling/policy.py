@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from experiments import tables
-from experiments.scheduling import sets, tpch
-from tpuml import scheduling
+from experiments.scheduling import blocking, sets, tpch
+from tpuml import configure_process, scheduling
 from tpuml.core.clock import Stopwatch
 
 MODEL = sys.argv[1] if len(sys.argv) > 1 else None
@@ -31,8 +31,11 @@ def main() -> None:
     tables.header("mean makespan", "critical path", "1 sample", "256 samples")
     for size in sets.PAPER_SIZES:
         tables.row(size, *makespans(sets.paper_shops(size), 256).mean(axis=1), digits=1)
+
+    tables.header("mean makespan", "critical path", "1 sample", "256 samples", "blocking critical path")
     for name in tpch.SETS:
-        tables.row(name, *makespans(sets.queries(name), 256).mean(axis=1), digits=1)
+        blocked = np.mean([blocking.makespan(case.problem) for case in sets.queries(name)])
+        tables.row(name, *makespans(sets.queries(name), 256).mean(axis=1), blocked, digits=1)
 
     tables.header("1,000 nodes", "speed-up of critical path", "gain of 1 sample, %", "gain of 256 samples, %")
     for family in ("layered", "erdos-renyi", "block-model"):
@@ -48,4 +51,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    configure_process()
     main()

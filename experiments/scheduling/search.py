@@ -50,7 +50,7 @@ def peers() -> None:
                 ]
                 found.append(cp_sat.makespan(problem, limit))
             gaps.append(100 * (np.array(found) / min(*found, best or np.inf) - 1))
-        tables.row(name, *(gap if np.isfinite(gap) else "no schedule" for gap in np.mean(gaps, axis=0)))
+        tables.row(name, *np.mean(gaps, axis=0))
 
 
 if __name__ == "__main__":

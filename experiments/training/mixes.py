@@ -9,7 +9,7 @@ import numpy as np
 
 from experiments import measuring, tables
 from experiments.data import OUT
-from tpuml import placement, ranking, scheduling
+from tpuml import configure_process, placement, ranking, scheduling
 from tpuml.core.objective import Plan
 from tpuml.core.settings import override
 from tpuml.core.shards import Shards
@@ -85,4 +85,5 @@ def memory() -> None:
 
 
 if __name__ == "__main__":
+    configure_process()
     {"input": waiting, "memory": memory}[sys.argv[1]]()

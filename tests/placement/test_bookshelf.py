@@ -1,4 +1,5 @@
 import gzip
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -136,3 +137,32 @@ def test_every_real_design_is_read_or_its_fault_is_named(data):
             design = placement.read(path, lef=lefs if "gcd" in path.name else ())
             read += bool(design.movable.any() and len(design.nets.weight))
     assert read >= 15
+
+
+@pytest.mark.parametrize(
+    ("weights", "length"),
+    [("UCLA wts 1.0\n# critical\nN 3\n", 3 * 12.5 + 26.5), ("n 0", 26.5), ("A 7\nB 9\ngone 1\n", 39), ("", 39)],
+    ids=["of nets", "of zero", "of nodes", "empty"],
+)
+def test_net_weights_count_and_node_weights_do_not(design, weights, length):
+    assert placement.score(placement.Placement.given(placement.read(design(wts=weights)))).full_hpwl == length
+
+
+@pytest.mark.parametrize(
+    ("weights", "cause"), [("n 2\nm 3", "line 2 weighs 'm'"), ("n 2\nn 3", "one weight"), ("n -1", "0 up")]
+)
+def test_bad_net_weights_are_refused(design, weights, cause):
+    with pytest.raises(InputError, match=cause):
+        placement.read(design(wts=weights))
+
+
+def test_a_written_design_keeps_its_weights_and_its_unplaced_pins(chip, tmp_path):
+    weight, position = 0.25 + np.arange(len(chip.nets.weight)) % 7, chip.position.copy()
+    position[-1] = np.nan
+    names = [*(f"n{node}" for node in range(len(position) - 1)), "PIN a"]  # as the nets might be named
+    weighted = replace(chip, names=names, position=position, nets=chip.nets._replace(weight=weight))
+    for written in (weighted, chip):
+        placement.write(written, tmp_path / "c.aux")
+        for read in (placement.read(tmp_path / name) for name in ("c.aux", "c.nodes")):
+            np.testing.assert_array_equal(read.nets.weight, written.nets.weight)
+            np.testing.assert_array_equal(read.position, written.position)

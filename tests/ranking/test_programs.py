@@ -1,3 +1,4 @@
+import contextlib
 import json
 from pathlib import Path
 
@@ -205,3 +206,26 @@ def test_a_saved_config_is_refused_by_another_program(tpuml, costed, tmp_path):
     )
     with pytest.raises(InputError, match="another function"):
         ranking.apply(tmp_path / "c.json", layer, normal(8, 9), normal(9, 10))
+
+
+@pytest.mark.parametrize(("factor", "last", "sizes"), [(2, 0, [3, 3, 3]), (3, 0, [3, 3, 3, 3]), (2, 1, [3, 3, 3, 3])])
+def test_a_collection_starts_again_if_a_constant_or_an_index_has_changed(tmp_path, monkeypatch, factor, last, sizes):
+    measured = []
+
+    def interrupted(timer, configs):
+        measured.append(len(configs))
+        if len(measured) == 2:
+            raise KeyboardInterrupt
+        return [timing.Timing(np.ones(3), 0)] * len(configs)
+
+    def collect(factor, last):
+        arguments = normal(8, 9), normal(9, 10), np.array([4, last])
+        ranking.collect(lambda x, w, rows: factor * (x @ w)[rows], *arguments, configs=6, out=tmp_path / "g.npz")
+
+    monkeypatch.setattr(collecting, "AT_ONCE", 3)
+    monkeypatch.setattr(timing.Timer, "measure", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        collect(2, 0)
+    with pytest.warns(UserWarning, match="starts again") if len(sizes) == 4 else contextlib.nullcontext():
+        collect(factor, last)
+    assert measured == sizes

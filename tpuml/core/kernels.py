@@ -19,7 +19,7 @@ from tpuml.core.settings import cores
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
-GRACE_SECONDS = 0.4
+_GRACE_SECONDS = 0.3
 """Work that cannot stop at once may pass a time limit by this much."""
 _SHORTEST_LIMIT = 1e-9
 """A limit of 0 would stand for none."""
@@ -92,6 +92,7 @@ class Supervisor:
     def __init__(self, watch: Stopwatch | None, limit: float | None) -> None:
         self.watch = copy.copy(watch) if watch else Stopwatch()
         self.watch.limit = limit
+        self._deadline = (limit or math.inf) + _GRACE_SECONDS
         self.halt = never()
         self.overdue = never()
         self._received = signals.Received()
@@ -116,6 +117,11 @@ class Supervisor:
         return self.watch.limit - self.watch.seconds if self.watch.limit else math.inf
 
     @property
+    def spare(self) -> float:
+        """Seconds until work is overdue, whatever its share."""
+        return self._deadline - self.watch.seconds
+
+    @property
     def stopped(self) -> bool:
         return bool(self.halt[0]) or self.interrupted or self.remaining <= 0
 
@@ -123,22 +129,24 @@ class Supervisor:
         self.halt[0] = True
 
     def share(self, share: float = 1, keeping: float = 0) -> AbstractContextManager[None]:
-        """Inside, only this share of the remaining time is available, after `keeping` so many seconds for later."""
+        """Inside, work should take this share of the remaining time, and must leave `keeping` seconds for later."""
         available = self.remaining - keeping
         limit = max(_SHORTEST_LIMIT, self.watch.seconds + min(available, share * available))
-        return self._limited(self.watch.limit and limit)
+        return self._limited(self.watch.limit and limit, self._deadline - keeping)
 
     def without_limit(self) -> AbstractContextManager[None]:
         """For work without which there is no answer."""
-        return self._limited(None)
+        return self._limited(None, math.inf)
 
     @contextmanager
-    def _limited(self, limit: float | None) -> Iterator[None]:
-        outer, self.watch.limit = self.watch.limit, limit
+    def _limited(self, limit: float | None, deadline: float) -> Iterator[None]:
+        outer = self.watch.limit, self._deadline
+        self.watch.limit = limit
+        self._deadline = deadline
         try:
             yield
         finally:
-            self.watch.limit = outer
+            self.watch.limit, self._deadline = outer
             self.halt[0] = False
             self.overdue[0] = False
 
@@ -155,5 +163,5 @@ class Supervisor:
     def _raise_flags(self) -> None:
         if self.stopped:
             self.halt[0] = True
-        if self.remaining < -GRACE_SECONDS:
+        if self.spare < 0:
             self.overdue[0] = True

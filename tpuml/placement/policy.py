@@ -12,7 +12,7 @@ from jax import Array
 from tpuml.core.clock import Stopwatch
 from tpuml.core.compilation import Compiled, own_settings
 from tpuml.core.graphs import AnyArray
-from tpuml.core.kernels import GRACE_SECONDS, Supervisor
+from tpuml.core.kernels import Supervisor
 from tpuml.core.mesh import DataParallel
 from tpuml.placement import autoencoder, environment, features, rollout, transformer
 from tpuml.placement.environment import Observation
@@ -147,7 +147,7 @@ def rollouts(
         progress, watch = begin(network, policy, episode, numbers), Stopwatch()
         for step in range(0, steps, stretch):
             needed = watch.seconds * (steps - step) / step if step else 0
-            if supervisor and (supervisor.interrupted or needed > supervisor.remaining + GRACE_SECONDS):
+            if supervisor and (supervisor.interrupted or needed > max(0, supervisor.remaining)):
                 return
             indices = np.arange(step, step + stretch, dtype=np.int32)
             progress = go_on(network, policy, episode, np.uint32(seed), numbers, parallel.split(progress), indices)

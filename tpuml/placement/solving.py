@@ -154,5 +154,5 @@ class _Solver:
             with self.supervisor.share(_ROLLOUT_SHARE if anneal and not options.samples else 1):
                 starts = macro_stage.sample(netlist, options.policy, self.model, options, self.supervisor)
             self.samples = len(starts)
-            starts = starts or [quick.shelved(netlist)]
+            starts = starts or [quick.layout(netlist, self.supervisor)]
         return annealing.refine(netlist, starts, options.seed, self.supervisor) if anneal else starts[0]

@@ -50,7 +50,7 @@ def solve(
 
 def _finishing_seconds(problem: Problem) -> float:
     """About what it takes to stop the search, and to check and write its schedule."""
-    return 3e-6 * len(problem.duration) + 1e-6 * len(problem.amount) + 5e-8 * len(problem.edges)
+    return 3e-6 * len(problem.duration) + 5e-7 * len(problem.amount) + 5e-8 * len(problem.edges)
 
 
 def _starts(
@@ -91,7 +91,7 @@ def _sample(
 
         model = _shipped() if source is None else model_file.load(source, TASK)
         policy = policies.of_model(model)
-    if supervisor.stopped or policy.seconds(instance) > supervisor.remaining + kernels.GRACE_SECONDS:
+    if supervisor.stopped or policy.seconds(instance) > supervisor.spare:
         return [], 0
     with located(problem.name):
         outputs = policy.outputs(model.weights, problem, instance)

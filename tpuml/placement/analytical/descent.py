@@ -11,7 +11,7 @@ from jax import Array
 
 from tpuml.core.clock import Stopwatch
 from tpuml.core.compilation import Compiled, to_device
-from tpuml.core.kernels import GRACE_SECONDS, Overdue, Supervisor
+from tpuml.core.kernels import Overdue, Supervisor
 from tpuml.placement.analytical import forces, system
 from tpuml.placement.analytical.system import System
 from tpuml.placement.types import Design
@@ -156,7 +156,7 @@ class GlobalPlacer:
         state = initial_state(self._position, stage.first_weight)
         advance, steps = (one_step, 1) if supervisor.watch.limit and len(free) > _LARGE else (burst, _BURST)
         while (weight := float(state.weight)) < stage.last_weight:
-            if supervisor.remaining < -GRACE_SECONDS:
+            if supervisor.spare < 0:
                 raise Overdue
             watch = Stopwatch()
             state = jax.block_until_ready(advance(charges, free, np.float32(self._growth(stage, weight)), state))

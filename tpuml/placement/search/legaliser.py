@@ -25,7 +25,7 @@ class _Room(NamedTuple):
 
 def seconds(count: int) -> float:
     """About what it takes to legalise so many rectangles that overlap a little."""
-    return 4e-8 * count**2
+    return 2e-8 * count**2
 
 
 def legalise(

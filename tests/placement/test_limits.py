@@ -1,0 +1,99 @@
+"""Limits on time and on congestion. Time is that of a clock that only the tests move."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from tpuml import InputError, placement
+from tpuml.core import clock
+from tpuml.placement import policy
+from tpuml.placement.analytical import descent
+from tpuml.placement.types import Routing, Rows
+
+
+@pytest.fixture
+def costing(monkeypatch):
+    """Makes a function take so many seconds. Every look at the clock takes a little, so that searches end."""
+    now = [0.0]
+
+    def read():
+        now[0] += 1e-3
+        return now[0], now[0]
+
+    def install(owner, name, seconds):
+        function = getattr(owner, name)
+
+        def slow(*arguments):
+            now[0] += seconds
+            return function(*arguments)
+
+        monkeypatch.setattr(owner, name, slow)
+        return now
+
+    monkeypatch.setattr(clock.CLOCK, "read", read)
+    return install
+
+
+@pytest.mark.parametrize("options", [{}, {"start": "anneal"}, {"refine": False}, {"keep_start": True}])
+@pytest.mark.parametrize("only_macros", [False, True])
+def test_without_time_the_cheapest_legal_answer_is_given(chip, monkeypatch, only_macros, options):
+    for owner, name in ((policy, "rollouts"), (descent, "burst")):
+        monkeypatch.setattr(owner, name, lambda *_: pytest.fail("there was no time for this"))
+    found = placement.solve(replace(chip, macros_only=only_macros, halo=(2, 2)), time_limit=1e-6, **options)
+    assert (placement.score(found).legal, found.policy) == (True, None)
+
+
+@pytest.mark.parametrize(("limit", "in_time"), [(2, False), (8, True)])
+def test_global_placement_keeps_pace_with_the_limit_or_gives_up(chip, costing, limit, in_time):
+    cheapest = placement.score(placement.solve(chip, time_limit=1e-6)).full_hpwl
+    now = costing(descent, "burst", 0.5)
+    began, found = now[0], placement.solve(chip, time_limit=limit)
+    assert now[0] - began < limit + 1
+    assert not in_time or placement.score(found).full_hpwl < cheapest / 2
+
+
+def test_a_rollout_that_would_be_late_is_dropped_for_a_quick_start(costing):
+    design = next(placement.generate("floorplan", 200))
+    cheapest = placement.score(placement.solve(design, time_limit=1e-6)).full_hpwl
+    now = costing(policy, "go_on", 1)
+    began, found = now[0], placement.solve(design, time_limit=3, refine=False)
+    assert (now[0] - began < 2, found.policy) == (True, None)
+    assert placement.score(found).full_hpwl < 0.7 * cheapest
+
+
+def test_an_unmet_limit_on_congestion_writes_the_best_and_exits_with_1(tpuml, tmp_path):
+    placement.write(next(placement.generate("floorplan", 12)), aux := tmp_path / "c.aux")
+    [plain] = tpuml("place", "solve", aux, "--policy", "greedy", "--json")
+    flags = "--policy", "greedy", "--max-congestion", 1e-4, "--out", tmp_path / "o.pl", "--json"
+    [best] = tpuml("place", "solve", aux, *flags, status=1)
+    assert tpuml("place", "score", aux, tmp_path / "o.pl", "--json")[0]["congestion"] == best["congestion"]
+    assert best["congestion"] < plain["congestion"]
+    with pytest.raises(InputError, match="least congestion") as caught:
+        placement.solve(placement.read(aux), policy="greedy", max_congestion=1e-4)
+    assert placement.score(caught.value.placement).congestion == best["congestion"]
+
+
+def test_the_limit_on_congestion_holds_under_the_proxy_objective():
+    design = replace(next(placement.generate("floorplan", 12)), routing=Routing(), soft=True, rows=None)
+    options = {"policy": "greedy", "objective": "proxy"}
+    spread = placement.solve(design, policy="greedy")
+    free, start = placement.score(placement.solve(design, **options)), placement.score(spread)
+    spread_out = replace(design, position=free.placement.position, orientation=free.placement.orientation)
+    limit = 1.0001 * free.congestion
+    # With routes so plentiful and the grid so coarse, the proxy cost wants what RUDY does not: short wires.
+    greedy = replace(spread_out, routing=Routing(grid=(1, 1)))
+    assert placement.score(placement.solve(greedy, keep_start=True, **options)).congestion > limit
+    held = placement.score(placement.solve(greedy, keep_start=True, max_congestion=limit, **options))
+    assert held.congestion <= limit < start.congestion
+    assert held.full_hpwl < free.full_hpwl
+
+
+def test_a_design_far_from_the_origin_is_placed_as_one_near_it(chip):
+    rows = Rows(chip.rows.x + 1e9, chip.rows.y + 1e9, *chip.rows[2:])
+    far = replace(chip, position=chip.position + 1e9, core=chip.core + 1e9, rows=rows)
+    placed = placement.solve(far, refine=False)
+    assert placement.score(placed).legal
+    position = placed.position.copy()
+    position[np.flatnonzero(far.standard_cells)[0], 0] += 0.01
+    assert not placement.score(replace(placed, position=position)).legal
