@@ -196,7 +196,7 @@ def test_a_damaged_header_without_a_checksum_gets_a_clear_error(tmp_path, task, 
         USES[task](with_header(STORED / task / "run/model.safetensors", tmp_path / "m", change))
 
 
-@pytest.mark.parametrize("key", ["collection", "devices", "log_nodes"])
+@pytest.mark.parametrize("key", ["collection", "devices", "nodes"])
 def test_a_ranker_without_its_statistics_gets_a_clear_error(tmp_path, key):
     damaged = with_header(STORED / "rank/run/model.safetensors", tmp_path / "m", lambda own: own["statistics"].pop(key))
     with pytest.raises(InputError, match="m: its header is damaged"):

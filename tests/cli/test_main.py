@@ -92,3 +92,18 @@ raise SystemExit(main(["schedule", "solve", "examples/pipeline.json", "--no-refi
     )
     assert "makespan 11" in done.stdout
     assert done.stderr.splitlines() == ["tpuml: compiling, which can take a minute; later runs reuse the result"]
+
+
+def test_a_truncated_program_in_the_cache_is_compiled_once_more(tmp_path):
+    def errors():
+        command = [sys.executable, "-m", "tpuml", "schedule", "solve", "examples/pipeline.json", "--no-refine"]
+        environment = {**os.environ, "TPUML_CACHE": str(tmp_path)}
+        return subprocess.run(
+            command, env=environment, capture_output=True, text=True, cwd=Path(__file__).parents[2], check=True
+        ).stderr
+
+    errors()
+    [entry] = tmp_path.glob("*-cache")
+    entry.write_bytes(entry.read_bytes()[:100])
+    assert "Error" not in errors()
+    assert entry.stat().st_size > 100

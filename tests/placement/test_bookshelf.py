@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from tpuml import InputError, placement
-from tpuml.core import files
+from tpuml.core import files, sharding
+from tpuml.core.shards import Shards
 from tpuml.placement import formats
 
 ROW = "CoreRow Horizontal\n Coordinate : {}\n Height : 2\n Sitewidth : 1\n Sitespacing : 1\n"
@@ -128,13 +129,13 @@ def test_every_real_design_is_read_or_its_fault_is_named(data):
     root, read = data / "placement", 0
     lefs = tuple((root / "lefdef/nangate45").glob("*.lef"))
     for path in formats.distinct(files.find([root], formats.SUFFIXES)):
-        if path.parent.name == "adaptec1":
-            with pytest.raises(InputError, match=r"\.nets"):
+        if fault := {"adaptec1": r"\.nets", "regions1": "fence"}.get(files.stem(path)):
+            with pytest.raises(InputError, match=fault):
                 placement.read(path)
         elif (
             "iccad04" not in path.parts and path.stat().st_size < 10**6
         ):  # the rest take long, and the experiments read them
-            design = placement.read(path, lef=lefs if "gcd" in path.name else ())
+            design = placement.read(path, lef=lefs if "gcd_mem" in path.name else ())
             read += bool(design.movable.any() and len(design.nets.weight))
     assert read >= 15
 
@@ -166,3 +167,16 @@ def test_a_written_design_keeps_its_weights_and_its_unplaced_pins(chip, tmp_path
         for read in (placement.read(tmp_path / name) for name in ("c.aux", "c.nodes")):
             np.testing.assert_array_equal(read.nets.weight, written.nets.weight)
             np.testing.assert_array_equal(read.position, written.position)
+
+
+def test_a_continued_preparation_notices_a_changed_list_of_nodes(chip, tmp_path, write, monkeypatch):
+    monkeypatch.setattr(sharding, "PART_JOBS", 1)
+    placement.write(chip, first := tmp_path / "first.aux")
+    second, nodes = write("second.aux", "damaged"), write("nodes.txt", "\n".join(chip.names[:20]))
+    with pytest.raises(InputError, match="second"):
+        placement.prepare([first, second], tmp_path / "shards", episodes=1, nodes=nodes)
+    placement.write(chip, tmp_path / "other.aux")
+    write("second.aux", (tmp_path / "other.aux").read_text())
+    write("nodes.txt", "\n".join(chip.names[:15]))
+    made = Shards(placement.prepare([first, second], tmp_path / "shards", episodes=1, nodes=nodes))
+    assert [item.sizes["macros"] for item in made.train] == [15, 15]

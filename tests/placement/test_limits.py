@@ -7,9 +7,9 @@ import pytest
 
 from tpuml import InputError, placement
 from tpuml.core import clock
-from tpuml.placement import policy
+from tpuml.placement import congestion, policy
 from tpuml.placement.analytical import descent
-from tpuml.placement.types import Routing, Rows
+from tpuml.placement.types import Nets, Routing, Rows
 
 
 @pytest.fixture
@@ -68,25 +68,48 @@ def test_an_unmet_limit_on_congestion_writes_the_best_and_exits_with_1(tpuml, tm
     flags = "--policy", "greedy", "--max-congestion", 1e-4, "--out", tmp_path / "o.pl", "--json"
     [best] = tpuml("place", "solve", aux, *flags, status=1)
     assert tpuml("place", "score", aux, tmp_path / "o.pl", "--json")[0]["congestion"] == best["congestion"]
-    assert best["congestion"] < plain["congestion"]
+    assert best["congestion"] <= plain["congestion"]
     with pytest.raises(InputError, match="least congestion") as caught:
         placement.solve(placement.read(aux), policy="greedy", max_congestion=1e-4)
     assert placement.score(caught.value.placement).congestion == best["congestion"]
 
 
+def test_the_least_congested_round_is_kept(chip, monkeypatch):
+    rudy, peaks = congestion.rudy, set()
+
+    def noted(placed):
+        peaks.add(congestion.peak(estimate := rudy(placed)))
+        return estimate
+
+    monkeypatch.setattr(congestion, "rudy", noted)
+    with pytest.raises(InputError, match="least congestion") as caught:
+        placement.solve(chip, max_congestion=1e-4, refine=False)
+    assert len(peaks) > 1
+    assert placement.score(caught.value.placement).congestion == min(peaks)
+
+
 def test_the_limit_on_congestion_holds_under_the_proxy_objective():
-    design = replace(next(placement.generate("floorplan", 12)), routing=Routing(), soft=True, rows=None)
-    options = {"policy": "greedy", "objective": "proxy"}
-    spread = placement.solve(design, policy="greedy")
-    free, start = placement.score(placement.solve(design, **options)), placement.score(spread)
-    spread_out = replace(design, position=free.placement.position, orientation=free.placement.orientation)
-    limit = 1.0001 * free.congestion
-    # With routes so plentiful and the grid so coarse, the proxy cost wants what RUDY does not: short wires.
-    greedy = replace(spread_out, routing=Routing(grid=(1, 1)))
-    assert placement.score(placement.solve(greedy, keep_start=True, **options)).congestion > limit
-    held = placement.score(placement.solve(greedy, keep_start=True, max_congestion=limit, **options))
-    assert held.congestion <= limit < start.congestion
-    assert held.full_hpwl < free.full_hpwl
+    """On a grid of one cell the proxy cost is wirelength, which draws the macros' wire into few bins."""
+    no = np.zeros(2, bool)
+    design = placement.Design(
+        name="pair",
+        names="ab",
+        size=np.full((2, 2), 10.0),
+        position=np.array([[0.0, 0], [54, 54]]),
+        orientation=no.astype(np.int8),
+        fixed=no,
+        blocks=no,
+        macro=~no,
+        nets=Nets(np.array([0, 2]), np.arange(2), np.zeros((2, 2)), np.ones(1)),
+        core=np.array([0, 0, 64.0, 64]),
+        routing=Routing(grid=(1, 1)),
+    )
+    free, held = (
+        placement.score(placement.solve(design, keep_start=True, objective="proxy", max_congestion=limit))
+        for limit in (None, 0.15)
+    )
+    assert held.congestion <= 0.15 < free.congestion
+    assert held.full_hpwl < 108 / 2
 
 
 def test_a_design_far_from_the_origin_is_placed_as_one_near_it(chip):

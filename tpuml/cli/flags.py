@@ -19,6 +19,7 @@ Inline = Annotated[T, tyro.conf.arg(name="")]
 Json = Annotated[bool, tyro.conf.arg(help="Print one JSON object a line.")]
 Output = Annotated[str, tyro.conf.arg(metavar="PATH")]
 """As it was typed: a `Path` would lose the slash that makes `new/` a folder."""
+OptionalOutput = Annotated[str | None, tyro.conf.arg(metavar="PATH")]
 Repeated = tyro.conf.UseAppendAction[T]
 Positional = tyro.conf.Positional[T]
 
@@ -28,7 +29,7 @@ _STYLE = (tyro.conf.FlagCreatePairsOff, tyro.conf.HelptextFromCommentsOff, tyro.
 @dataclass(frozen=True)
 class Display:
     json: Json = False
-    plot: Output | None = None
+    plot: OptionalOutput = None
     """Draw the result in this .png, .svg or .pdf file."""
 
     def check(self, inputs: outputs.Inputs, results: int = 1) -> None:

@@ -46,7 +46,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if arguments[:2] not in _TIMING:
         process.configure_without_jax()
     with warnings.catch_warnings(), signals.handled(None, signal.SIGTERM):
-        warnings.showwarning = lambda message, *_, **__: _complain(f"note: {message}")
+        warnings.showwarning = _note
         try:
             return importlib.import_module(f"tpuml.cli.{GROUPS[group][1]}").main(arguments[1:]) or 0
         except InputError as error:
@@ -64,6 +64,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
 class _Notices(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         _complain(record.getMessage())
+
+
+def _note(message: Warning | str, *_: object, **__: object) -> None:
+    if not process.drop_damaged_entry(str(message)):
+        _complain(f"note: {message}")
 
 
 def _complain(message: str) -> None:

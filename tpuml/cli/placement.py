@@ -63,7 +63,7 @@ def solve(
     problem: Inline[Problem],
     solving: Inline[Solving],
     display: Inline[Display],
-    out: flags.Output | None = None,
+    out: flags.OptionalOutput = None,
     model: Path | None = None,
 ) -> int:
     """Place a design legally, with short wires. Exits with 1 if --max-congestion is not met.

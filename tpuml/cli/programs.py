@@ -68,7 +68,7 @@ def tune(
     program: Positional[Path],
     budget: int = BUDGET,
     policy: Policy = "learned",
-    out: flags.Output | None = None,
+    out: flags.OptionalOutput = None,
     model: Path | None = None,
     changing: Sequence[int] = (),
     seed: int = 0,

@@ -78,7 +78,7 @@ def solve(
     resources: Inline[Resources],
     solving: Inline[Solving],
     display: Inline[Display],
-    out: flags.Output | None = None,
+    out: flags.OptionalOutput = None,
     model: Path | None = None,
 ) -> None:
     """Find a short schedule.

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import sys
 from contextlib import suppress
 from dataclasses import dataclass
@@ -48,6 +49,20 @@ def use_disk_cache() -> None:
         jax.config.update("jax_compilation_cache_dir", str(folder))
         # From a folder that cannot be written, programs are only read.
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0 if os.access(folder, os.W_OK) else math.inf)
+
+
+def drop_damaged_entry(warning: str) -> bool:
+    """If JAX warns of a damaged program in its disk cache, remove that: JAX itself would never replace it."""
+    found = re.match(r"Error reading persistent compilation cache entry for '(\w+)'", warning)
+    if not found:
+        return False
+    import jax
+
+    with suppress(OSError):
+        for path in Path(jax.config.values["jax_compilation_cache_dir"]).glob(f"{found[1]}-*-cache"):
+            path.unlink()
+        return True
+    return False
 
 
 def refuse_if_forked() -> None:

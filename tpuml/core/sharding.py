@@ -49,6 +49,8 @@ class Entry(NamedTuple):
     statistics: Statistics | None = None
     extras: Mapping[str, bytes] = {}
     """Further files for the folder, by their relative names."""
+    also_read: Sequence[Path] = ()
+    """Files that the job turned out to need, besides its `reads`. A change to one also makes the part again."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,6 +73,7 @@ class _Part:
     items: list[dict[str, Any]] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
     statistics: Statistics | None = None
+    also_read: dict[str, int | None] = field(default_factory=dict)
 
 
 def path_jobs(splits: Mapping[str, Sequence[Path]]) -> list[Job]:
@@ -113,6 +116,10 @@ def write(
 def _key(recipe: Recipe, jobs: list[Job]) -> str:
     inputs = [(job.split, job.source, [path.stat().st_size for path in job.reads]) for job in jobs]
     return hashlib.sha256(json.dumps([recipe.task, recipe.options, inputs], default=str).encode()).hexdigest()[:16]
+
+
+def _stamp(path: Path) -> int | None:
+    return path.stat().st_mtime_ns if path.exists() else None
 
 
 def _finished(folder: storage.Location) -> _Part | None:
@@ -160,7 +167,8 @@ class _Maker:
 
     def _make(self, folder: storage.Location, jobs: list[Job]) -> None:
         part, before = _Part([[path.stat().st_mtime_ns for path in job.reads] for job in jobs]), _finished(folder)
-        if self._stopped.is_set() or (before and before.stamps == part.stamps and all(part.stamps)):
+        unchanged = before and all(_stamp(Path(name)) == stamp for name, stamp in before.also_read.items())
+        if self._stopped.is_set() or (before and unchanged and before.stamps == part.stamps and all(part.stamps)):
             return
         storage.remove_folder(folder)
         folder.mkdir(parents=True, exist_ok=True)
@@ -181,6 +189,7 @@ class _Maker:
 
     def _add(self, folder: storage.Location, part: _Part, job: Job, writer: ArrayRecordWriter, digest: Any) -> None:
         entry, count = self.recipe.make(job), 0
+        part.also_read |= {str(path.absolute()): _stamp(path) for path in entry.also_read}
         for record in entry.records:
             data = safetensors.numpy.save({key: np.asarray(value, order="C") for key, value in record.items()})
             _writing(writer.write, folder, data)

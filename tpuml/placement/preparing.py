@@ -66,7 +66,8 @@ def prepare(
         incidence = ordering.incidence(netlist)
         sizes = {"macros": len(netlist.size), "nets": len(netlist.weight), "slots": incidence.sum(axis=0).max()}
         sizes["pairs"] = (incidence.sum(axis=1) ** 2).sum() // 2
-        return sharding.Entry(design.name, sizes, [netlist._asdict(), *({"corner": corner} for corner in corners)])
+        records = [netlist._asdict(), *({"corner": corner} for corner in corners)]
+        return sharding.Entry(design.name, sizes, records, also_read=design.sources)
 
     jobs = [
         sharding.Job(split, index, [] if isinstance(source, Design) else [*_siblings(Path(source)), *owned[index]])

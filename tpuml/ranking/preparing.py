@@ -40,6 +40,8 @@ def prepare(
     """
     check_naturals(hold_out=hold_out, seed=seed)
 
+    listings = files.find(indices, [".json"]) if indices else []
+
     def make(job: sharding.Job) -> sharding.Entry:
         graph = formats.read(job.source, collection)
         with located(job.source):
@@ -64,7 +66,7 @@ def prepare(
         block = max(1, _BLOCK_BYTES // (graph.configs.choice[0].nbytes + 16))
         sizes = {**pruned.sizes, "configs": len(rows), "block": block}
         records = _records(graph, pruned, rows, least[group[rows]], block)
-        return sharding.Entry(graph.name, sizes, records, statistics(graph, pruned, rows, job.split), extras)
+        return sharding.Entry(graph.name, sizes, records, statistics(graph, pruned, rows, job.split), extras, listings)
 
     recipe = sharding.Recipe(
         task=TASK,

@@ -26,6 +26,8 @@ _LATE_PACE = 2.5
 _HURRIED_GROWTH, _PATIENCE_SECONDS = 1.12, 3
 """After a signal, the weight grows by at least this factor a step, and so that little more than this time is left."""
 _FASTEST_GROWTH = 1.4
+_SCATTERED = 1.15
+"""A weight that outruns the spreading scatters the cells. A hurried stage ends once wires have grown by this factor."""
 _LARGE = 20_000
 """With so many nodes, a burst takes too long between two looks at the clock."""
 
@@ -155,12 +157,18 @@ class GlobalPlacer:
         charges = to_device(system.with_slack(self._charges, stage.slack))
         state = initial_state(self._position, stage.first_weight)
         advance, steps = (one_step, 1) if supervisor.watch.limit and len(free) > _LARGE else (burst, _BURST)
+        shortest = None
         while (weight := float(state.weight)) < stage.last_weight:
             if supervisor.spare < 0:
                 raise Overdue
-            watch = Stopwatch()
-            state = jax.block_until_ready(advance(charges, free, np.float32(self._growth(stage, weight)), state))
+            growth, watch = self._growth(stage, weight), Stopwatch()
+            state = jax.block_until_ready(advance(charges, free, np.float32(growth), state))
             self._step_seconds = watch.seconds / steps
+            if weight > _SETTLED and growth > stage.growth**_LATE_PACE:
+                shortest = min(shortest or state, state, key=lambda own: float(own.wirelength))
+                if float(state.wirelength) > _SCATTERED * float(shortest.wirelength):
+                    state = shortest
+                    break
         self._position = np.array(state.solution, float)
         return float(state.wirelength)
 
