@@ -26,8 +26,8 @@ def python(code):
     return json.loads(done.stdout.splitlines()[-1])
 
 
-def test_a_forked_child_searches_and_names_spawn_where_it_needs_jax():
-    code = """
+def test_a_forked_child_searches_and_names_spawn_where_it_cannot_go_on(tmp_path):
+    code = f"""
 import json, multiprocessing
 from tpuml import placement, ranking, scheduling
 shop, chip = next(scheduling.generate("jobshop", 100)), next(placement.generate("floorplan", 9))
@@ -37,6 +37,7 @@ calls = [
     lambda: placement.solve(chip).samples,
     lambda: ranking.predict(next(ranking.generate(size=12))).id,
     lambda: len(ranking.convert("examples/programs.py:mixer", configs=2)),
+    lambda: str(scheduling.prepare("examples/pipeline.json", "{tmp_path}/shards")),
 ]
 def attempt(index):
     try:
@@ -46,15 +47,15 @@ def attempt(index):
 def in_a_child(indices):
     with multiprocessing.get_context("fork").Pool(1) as pool:
         return pool.map_async(attempt, indices).get(60)
-by_rule = attempt(0)
-print(json.dumps([by_rule, in_a_child([1]), attempt(1), in_a_child(range(5))]))
+by_rule, _ = attempt(0), attempt(5)
+print(json.dumps([by_rule, in_a_child([1]), attempt(1), in_a_child(range(6))]))
 """
     by_rule, before_jax, learned, after_jax = python(code)
-    assert (before_jax, after_jax) == ([learned], [by_rule, *["spawn"] * 4])
+    assert (before_jax, after_jax) == ([learned], [by_rule, *["spawn"] * 5])
 
 
 WATCHED = """
-import csv, ctypes, json, signal, jax, numba.core.event, tpuml
+import csv, ctypes, dataclasses, json, logging, signal, jax, numba.core.event, tpuml
 malloc, real = [], ctypes.CDLL
 class Library(real):
     def mallopt(self, *arguments):
@@ -64,6 +65,7 @@ def state():
     handlers = [str(signal.getsignal(number)) for number in (signal.SIGINT, signal.SIGTERM)]
     listeners = sum(map(len, numba.core.event._registered.values()))
     settings = {name: str(jax.config.values[name]) for name in names}
+    settings["logging"] = len(logging.root.handlers)
     return {"malloc": bool(malloc), "csv": csv.field_size_limit(), "signals": handlers, "numba": listeners, **settings}
 names = list(jax.config.values)
 before, changes = state(), []
@@ -73,13 +75,14 @@ def note():
 CONFIGURED = ["jax_compilation_cache_dir", "jax_persistent_cache_min_compile_time_secs", "malloc"]
 
 
-def test_calls_change_nothing_in_the_process_unless_asked(write):
+def test_calls_change_nothing_in_the_process_unless_asked(write, tmp_path):
     table = write("t.csv", "id,duration\na,1\n")
     code = f"""
 from tpuml import placement, ranking, scheduling
 scheduling.solve(scheduling.read("{table}"))
 placement.solve(next(placement.generate("floorplan", 9)), policy="greedy", refine=False)
 ranking.collect(lambda x: x.sum(0), jax.numpy.ones((4, 5)), configs=2)
+ranking.train("{STORED}/rank/shards", "{tmp_path}/run", dataclasses.replace(ranking.PRESETS["default"], steps=1))
 note()
 tpuml.configure_process()
 note()

@@ -7,11 +7,12 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-import orbax.checkpoint as ocp
-
-from tpuml.core import files, model_file, storage
+from tpuml.core import files, model_file, process, storage
 from tpuml.core.errors import InputError
 from tpuml.core.objective import Tree
+
+with process.root_logger_kept():
+    import orbax.checkpoint as ocp
 
 FOLDER, SUMMARY = "checkpoints", "summary.json"
 KEPT = 3
@@ -33,6 +34,7 @@ def summary(run: storage.Location, step: int) -> dict[str, Any]:
         raise InputError(f"{path}: is damaged; continue the run, which falls back to the checkpoint before") from None
 
 
+@process.root_logger_kept()
 def save(run: Path, step: int, state: Tree) -> None:
     """Save a tree of host arrays, and drop old checkpoints."""
     folder = run.resolve() / FOLDER / str(step)
@@ -53,6 +55,7 @@ def save(run: Path, step: int, state: Tree) -> None:
     _keep(run, steps(run)[:KEPT])
 
 
+@process.root_logger_kept()
 def restore(run: Path, like: Tree, logged: int) -> tuple[int, Tree]:
     """The step and state of the newest sound checkpoint that the log reaches. Later ones are dropped."""
     saved = steps(run)

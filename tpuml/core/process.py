@@ -1,10 +1,12 @@
 """What concerns the whole process: the settings that only its owner may change, and whether it was forked."""
 
+import logging
 import math
 import os
 import re
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +15,8 @@ from pathlib import Path
 class _State:
     configured: bool = False
     forked_from_jax: bool = False
+    records_owner: int | None = None
+    """The process in which ArrayRecord started its threads."""
 
 
 STATE = _State()
@@ -65,13 +69,35 @@ def drop_damaged_entry(warning: str) -> bool:
     return False
 
 
+@contextmanager
+def root_logger_kept() -> Iterator[None]:
+    """For Orbax, which would give the root logger a lasting handler, and so disable the user's `basicConfig`."""
+    stand_in = logging.NullHandler() if logging.root.handlers else logging.StreamHandler()
+    logging.root.addHandler(stand_in)
+    try:
+        yield
+    finally:
+        logging.root.removeHandler(stand_in)
+
+
 def refuse_if_forked() -> None:
     """Call before using JAX, which would wait forever for threads that a fork does not copy."""
     if STATE.forked_from_jax:
-        raise RuntimeError(
-            "this call needs JAX, which cannot run in a process that was forked after JAX had started; "
-            'start the process with "spawn", as in multiprocessing.get_context("spawn")'
-        )
+        raise _forked("JAX")
+
+
+def claim_records() -> None:
+    """Call before opening an ArrayRecord file. In a fork of a process that has opened one, it would crash."""
+    STATE.records_owner = STATE.records_owner or os.getpid()
+    if STATE.records_owner != os.getpid():
+        raise _forked("ArrayRecord")
+
+
+def _forked(library: str) -> RuntimeError:
+    return RuntimeError(
+        f"this call needs {library}, which cannot run in a process that was forked after {library} had started; "
+        'start the process with "spawn", as in multiprocessing.get_context("spawn")'
+    )
 
 
 def _note_fork() -> None:

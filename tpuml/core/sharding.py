@@ -19,7 +19,7 @@ import numpy as np
 import safetensors.numpy
 from array_record.python.array_record_module import ArrayRecordWriter
 
-from tpuml.core import files, outputs, storage, stored
+from tpuml.core import files, outputs, process, storage, stored
 from tpuml.core.errors import InputError, listed
 from tpuml.core.progress import tracked
 from tpuml.core.settings import Share
@@ -87,6 +87,7 @@ def write(
 ) -> storage.Location:
     """Make this machine's parts. Once all are made, the shards take the place of any earlier ones in `out`."""
     out, share, groups = storage.locate(out), (share or Share()).checked(), _groups(jobs)
+    process.claim_records()
     beside = out if storage.is_remote(out) else out.resolve()
     drafts = beside.parent / f".{beside.name}.partial"
     _refuse_foreign_content(out, drafts)

@@ -15,7 +15,7 @@ import numpy as np
 import safetensors.numpy
 from array_record.python.array_record_module import ArrayRecordReader
 
-from tpuml.core import files, storage, stored
+from tpuml.core import files, process, storage, stored
 from tpuml.core.errors import InputError
 
 FORMAT_VERSION = 1
@@ -70,6 +70,7 @@ class Shards:
         return tempfile.TemporaryDirectory()
 
     def _open(self, name: str) -> ArrayRecordReader:
+        process.claim_records()
         path = self.folder / name
         if storage.is_remote(path):
             remote, path = path, Path(self._copies.name, name)

@@ -6,11 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from typing import Any
 
-import grain
 import jax
 import numpy as np
 
-from tpuml.core import files, hosts, model_file, outputs, signals
+from tpuml.core import files, hosts, model_file, outputs, process, signals
 from tpuml.core.compilation import Compiled, own_settings
 from tpuml.core.errors import InputError
 from tpuml.core.model_file import Model
@@ -18,6 +17,9 @@ from tpuml.core.objective import Metrics, Objective, Tree
 from tpuml.core.progress import tracked
 from tpuml.core.run import Run, open_run
 from tpuml.core.stepping import STOP, Stepper
+
+with process.root_logger_kept():
+    import grain
 
 _PROFILED = range(3, 9)
 """Steps after the first, so that most compilation is over."""
