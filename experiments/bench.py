@@ -105,11 +105,13 @@ def peer(task: str, folder: Path, ours: measuring.Measured) -> str:
 
         found = cp_sat.makespan(scheduling.read(source), ours.seconds)
         return f"makespan {ours.result['makespan']}; CP-SAT {found:g} in the warm command's time"
-    run = measuring.python("-m", "experiments.placement.coloquinte_peer", source, folder / "peer.pl", 3, "own")
+    run = measuring.python(
+        "-m", "experiments.placement.coloquinte_peer", source, folder / "peer.pl", 3, folder / "out.pl"
+    )
     verdict = placement.score(placement.read_placement(placement.read(source), folder / "peer.pl"))
     return (
-        f"HPWL {ours.result['full_hpwl']:,.0f}; Coloquinte {verdict.full_hpwl:,.0f} in {run.seconds:.1f} s"
-        + ", illegal" * (not verdict.legal)
+        f"HPWL {ours.result['full_hpwl']:,.0f}; Coloquinte, given these macros, {verdict.full_hpwl:,.0f} "
+        f"in {run.seconds:.1f} s" + ", illegal" * (not verdict.legal)
     )
 
 

@@ -122,8 +122,9 @@ def coloquinte(*efforts: str) -> None:
 
     show("tpuml", solve(design, "ibm01.pl"), "ibm01.pl")
     ways = {"macros free": "free", "its own macros fixed": "own", "tpuml's macros fixed": WORK / "ibm01.pl"}
+    ways["the file's macros fixed"] = design.with_suffix(".pl")
     for label, macros_from in ways.items():
-        for effort in efforts or ("1", "3", "6"):
+        for effort in efforts or ("3", "6", "9"):
             run = measuring.python(
                 "-m", "experiments.placement.coloquinte_peer", design, WORK / "peer.pl", effort, macros_from
             )

@@ -1,7 +1,7 @@
 """Place a Bookshelf design with Coloquinte, as a process of its own: DESIGN.aux OUT.pl EFFORT [free | own | FILE.pl].
 
 Coloquinte legalises movable macros badly. So it does best if they are fixed first: where its `own` first pass has
-legalised them, or where another placer's file has them.
+legalised them, or where another placer's `.pl` file has them.
 """
 
 import sys

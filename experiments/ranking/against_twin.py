@@ -159,6 +159,8 @@ def speed() -> None:
         ranking.write(labelled(nodes), folder / "graph.npz")
         ranking.prepare([folder / "graph.npz"], folder / "shards")
         for what, label in (("step", f"a step of {configs} configs"), ("predict", f"predicting {PREDICTED}")):
+            for who in CONTENDERS[1:]:  # fills their caches, so that compiling adds nothing to the peak memory
+                measuring.python("-m", __spec__.name, who, folder, configs, what)
             *twins, ours = (measuring.python("-m", __spec__.name, who, folder, configs, what) for who in CONTENDERS)
             best = min(twins, key=lambda run: run.result)
             seconds = [run.result for run in (*twins, ours)]
