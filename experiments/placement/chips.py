@@ -12,7 +12,7 @@ from experiments import measuring, tables
 from experiments.data import OUT, data
 from experiments.placement import circuits
 from tpuml import configure_process, placement
-from tpuml.core.kernels import Supervisor
+from tpuml.core.supervisor import Supervisor
 from tpuml.placement import flow, macros
 from tpuml.placement.search import annealing
 from tpuml.placement.search.legaliser import legalise

@@ -131,3 +131,11 @@ def test_archives_refuse_pickles_and_vast_claims(tmp_path):
         for name, cause in (("x", "pickled"), ("y", "limit"), ("z", "no array")):
             with pytest.raises(InputError, match=cause):
                 archive.read(name)
+
+
+@pytest.mark.parametrize("damage", [{"files": None}, {"items": [{"name": "a"}]}])
+def test_a_damaged_manifest_is_named(tmp_path, damage):
+    manifest = make_shards(tmp_path / "s") / "manifest.json"
+    manifest.write_text(json.dumps({**json.loads(manifest.read_text()), **damage}))
+    with pytest.raises(InputError, match=r"manifest\.json.*damaged"):
+        shards.Shards(tmp_path / "s").checked()

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from tpuml import InputError, placement
 from tpuml.core import kernels
+from tpuml.core.supervisor import Supervisor
 from tpuml.placement import congestion, flow, macros, raster, scoring
 from tpuml.placement.analytical import descent, forces, system
 from tpuml.placement.search import moves, rows
@@ -212,7 +213,7 @@ def test_momentum_is_dropped_when_a_step_goes_uphill(chip):
 
 def test_the_shortest_of_several_starts_is_kept(chip):
     def length(starts):
-        placer = descent.GlobalPlacer(chip, 0, kernels.Supervisor(None, None))
+        placer = descent.GlobalPlacer(chip, 0, Supervisor(None, None))
         placer.spread_from_nothing(flow.FROM_NOTHING, starts)
         return scoring.hpwl(placement.Placement(chip, placer.corners, chip.orientation))
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tpuml import scheduling
-from tpuml.core.kernels import Supervisor
+from tpuml.core.supervisor import Supervisor
 from tpuml.scheduling import Problem, Task, policy, ready_tree, simulator
 from tpuml.scheduling.instance import build
 from tpuml.scheduling.search import justification

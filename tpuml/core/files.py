@@ -121,7 +121,7 @@ def write_bytes(path: PathLike, data: bytes) -> None:
     elif Path(path).exists() and not Path(path).is_file():
         Path(path).write_bytes(data)
     else:
-        _replace(Path(path).resolve(), data)
+        _replace(Path(os.path.realpath(path)), data)
 
 
 def _replace(path: Path, data: bytes) -> None:

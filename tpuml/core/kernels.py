@@ -1,28 +1,21 @@
 """Numba kernels on the host: their compilation, random numbers and threads."""
 
-import copy
-import math
 import os
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 import numba
 import numpy as np
 
-from tpuml.core import signals
-from tpuml.core.clock import Stopwatch, start_up
+from tpuml.core.clock import start_up
 from tpuml.core.kernel_cache import KernelCache
 from tpuml.core.settings import cores
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
-_GRACE_SECONDS = 0.3
-"""Work that cannot stop at once may pass a time limit by this much."""
-_SHORTEST_LIMIT = 1e-9
-"""A limit of 0 would stand for none."""
 
 
 def kernel(function: F) -> F:
@@ -62,106 +55,16 @@ def below(stream: np.ndarray, limit: int) -> int:
     return int(uniform(stream) * limit)
 
 
+def pool() -> ThreadPoolExecutor:
+    return _pool_of(os.getpid())
+
+
 @cache
-def _pool(process: int) -> ThreadPoolExecutor:
+def _pool_of(process: int) -> ThreadPoolExecutor:
     """A forked process has none of its parent's threads, so each has a pool of its own."""
     return ThreadPoolExecutor(cores())
 
 
 def on_all_cores(function: Callable[[Any], T], jobs: Iterable[Any]) -> list[T]:
     """The function's result for each job, in order."""
-    return list(_pool(os.getpid()).map(function, jobs))
-
-
-def never() -> np.ndarray:
-    """A flag that is never raised, for a kernel that is to run to its end."""
-    return np.zeros(1, bool)
-
-
-class Overdue(Exception):
-    """Work was given up at the time limit. Whoever has an older result catches this."""
-
-
-class Supervisor:
-    """Runs searches on all cores, and tells them when to stop: at the time limit, or at a signal inside `with`.
-
-    Kernels that `run` has started poll one of two flags. At `halt[0]` a search returns its best. `overdue[0]` follows
-    shortly after the time limit, and then even the work that makes a result legal gives up, if there is an older one.
-    """
-
-    def __init__(self, watch: Stopwatch | None, limit: float | None) -> None:
-        self.watch = copy.copy(watch) if watch else Stopwatch()
-        self.watch.limit = limit
-        self._deadline = (limit or math.inf) + _GRACE_SECONDS
-        self.halt = never()
-        self.overdue = never()
-        self._received = signals.Received()
-        self._handlers = ExitStack()
-
-    def __enter__(self) -> Self:
-        self._received = self._handlers.enter_context(signals.watched())
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.halt[0] = True
-        self.overdue[0] = True
-        self._handlers.close()
-
-    @property
-    def interrupted(self) -> bool:
-        return self._received.number != 0
-
-    @property
-    def remaining(self) -> float:
-        """Seconds; infinite without a limit, and negative past it."""
-        return self.watch.limit - self.watch.seconds if self.watch.limit else math.inf
-
-    @property
-    def spare(self) -> float:
-        """Seconds until work is overdue, whatever its share."""
-        return self._deadline - self.watch.seconds
-
-    @property
-    def stopped(self) -> bool:
-        return bool(self.halt[0]) or self.interrupted or self.remaining <= 0
-
-    def stop(self) -> None:
-        self.halt[0] = True
-
-    def share(self, share: float = 1, keeping: float = 0) -> AbstractContextManager[None]:
-        """Inside, work should take this share of the remaining time, and must leave `keeping` seconds for later."""
-        available = self.remaining - keeping
-        limit = max(_SHORTEST_LIMIT, self.watch.seconds + min(available, share * available))
-        return self._limited(self.watch.limit and limit, self._deadline - keeping)
-
-    def without_limit(self) -> AbstractContextManager[None]:
-        """For work without which there is no answer."""
-        return self._limited(None, math.inf)
-
-    @contextmanager
-    def _limited(self, limit: float | None, deadline: float) -> Iterator[None]:
-        outer = self.watch.limit, self._deadline
-        self.watch.limit = limit
-        self._deadline = deadline
-        try:
-            yield
-        finally:
-            self.watch.limit, self._deadline = outer
-            self.halt[0] = False
-            self.overdue[0] = False
-
-    def run(self, function: Callable[[Any], T], jobs: Iterable[Any]) -> list[T]:
-        self._raise_flags()
-        futures = [_pool(os.getpid()).submit(function, job) for job in jobs]
-        while wait(futures, timeout=0.005).not_done:
-            self._raise_flags()
-        return [future.result() for future in futures]
-
-    def run_one(self, function: Callable[[], T]) -> T:
-        return self.run(lambda _: function(), [None])[0]
-
-    def _raise_flags(self) -> None:
-        if self.stopped:
-            self.halt[0] = True
-        if self.spare < 0:
-            self.overdue[0] = True
+    return list(pool().map(function, jobs))

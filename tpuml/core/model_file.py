@@ -108,7 +108,6 @@ def load(source: files.PathLike | Model, task: str | None = None) -> Model:
     if fingerprint(weights) != header["weights_sha256"]:
         raise InputError(f"{path}: its weights are damaged; copy it again")
     model = Model(header["task"], header["settings"], weights, header["statistics"], str(path))
-    has_tables = isinstance(model.settings, dict) and isinstance(model.statistics, dict)
-    if not has_tables or header.get("header_sha256", checksum := _header_checksum(model)) != checksum:
+    if header.get("header_sha256", checksum := _header_checksum(model)) != checksum:
         raise InputError(f"{path}: its header is damaged; copy it again")
     return model

@@ -37,7 +37,11 @@ def names_folder(path: files.PathLike) -> bool:
 
 def check(path: files.PathLike, kind: Kind, inputs: Inputs = ()) -> None:
     """Refuse a name that promises another format, a file that would be lost, or a place that cannot be written."""
-    if files.descriptor(path) is not None:
+    if (number := files.descriptor(path)) is not None:
+        try:
+            os.fstat(number)
+        except OSError:
+            raise InputError(f"{path}: is not open; name a file") from None
         return
     if names_folder(path):
         raise InputError(f"{path}: is a folder; name a file to write")

@@ -11,6 +11,7 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 import safetensors.numpy
 from array_record.python.array_record_module import ArrayRecordReader
@@ -50,7 +51,10 @@ class Shards:
             )
         self.manifest = stored.load_header(storage.read_text(path), path, "shards", FORMAT_VERSION, task)
         self.statistics: dict[str, Any] = self.manifest["statistics"]
-        items = [Item(**item) for item in self.manifest["items"]]
+        try:
+            items = msgspec.convert(self.manifest["items"], list[Item])
+        except msgspec.ValidationError as error:
+            raise InputError(f"{path}: is damaged ({error}); copy it again, or run `prepare` again") from None
         self.train = [item for item in items if item.split == "train"]
         self.valid = [item for item in items if item.split == "valid"]
         self._lock, self._reader = threading.Lock(), lru_cache(_OPEN_FILES)(self._open)

@@ -6,10 +6,10 @@ from typing import Any
 
 from tpuml.core.errors import InputError
 
-_KEYS = {
-    "shards": {"counts", "sha256", "statistics", "files", "extras", "items"},
-    "run": {"data", "settings"},
-    "model": {"settings", "statistics", "weights_sha256"},
+_KEYS: dict[str, dict[str, type]] = {
+    "shards": {"counts": dict, "sha256": str, "statistics": dict, "files": dict, "extras": list, "items": list},
+    "run": {"data": str, "settings": dict},
+    "model": {"settings": dict, "statistics": dict, "weights_sha256": str},
 }
 
 
@@ -30,6 +30,6 @@ def load_header(text: str, path: Path, kind: str, version: int, task: str | None
         raise InputError(f"{path}: has format version {found_version}, newer than this tpuml reads; upgrade tpuml")
     if task and found_task != task:
         raise InputError(f"{path}: was made for `tpuml {found_task}`, not `tpuml {task}`; check the path")
-    if not header.keys() >= _KEYS.get(kind, set()):
-        raise InputError(f"{path}: is damaged; copy it again")
+    if not all(isinstance(header.get(key), expected) for key, expected in _KEYS.get(kind, {}).items()):
+        raise InputError(f"{path}: its header is damaged; copy it again")
     return header

@@ -7,8 +7,8 @@ import numpy as np
 
 from tpuml.core.clock import Stopwatch
 from tpuml.core.errors import InputError
-from tpuml.core.kernels import Overdue, Supervisor
 from tpuml.core.settings import Search
+from tpuml.core.supervisor import Overdue, Supervisor
 from tpuml.placement import alignment, macros, quick
 from tpuml.placement.analytical.descent import GlobalPlacer, Stage
 from tpuml.placement.macros import Layout, Macros
@@ -58,7 +58,7 @@ def place(
     else:
         try:
             placement = flow.run(start, swelling)
-        except Overdue:
+        except (Overdue, InputError):
             placement = cheapest
     if options.refine and has_rows:
         return detailed.refine(placement, options.seed, supervisor, keep_spread=swelling is not None)

@@ -4,8 +4,8 @@ import numpy as np
 
 from tpuml.core.clock import start_up
 from tpuml.core.errors import InputError
-from tpuml.core.kernels import Supervisor
 from tpuml.core.settings import Search
+from tpuml.core.supervisor import Supervisor
 from tpuml.placement import features, macros, policy, trained
 from tpuml.placement.macros import Layout, Macros
 from tpuml.placement.search.legaliser import legalise

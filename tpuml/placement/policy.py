@@ -12,8 +12,8 @@ from jax import Array
 from tpuml.core.clock import Stopwatch
 from tpuml.core.compilation import Compiled, own_settings
 from tpuml.core.graphs import AnyArray
-from tpuml.core.kernels import Supervisor
 from tpuml.core.mesh import DataParallel
+from tpuml.core.supervisor import Supervisor
 from tpuml.placement import autoencoder, environment, features, rollout, transformer
 from tpuml.placement.environment import Observation
 from tpuml.placement.features import Episode, Posed, Steps

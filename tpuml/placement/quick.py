@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from tpuml.core.errors import InputError
-from tpuml.core.kernels import Overdue, Supervisor
+from tpuml.core.supervisor import Overdue, Supervisor
 from tpuml.placement.macros import Layout, Macros, wirelength
 from tpuml.placement.search import sites as site_grid
 from tpuml.placement.search.legaliser import legalise

@@ -7,7 +7,7 @@ import numpy as np
 from tpuml.core import settings
 from tpuml.core.clock import Stopwatch
 from tpuml.core.errors import InputError, located
-from tpuml.core.kernels import Supervisor
+from tpuml.core.supervisor import Supervisor
 from tpuml.placement import alignment, congestion, flow, macro_stage, macros, quick, trained
 from tpuml.placement.macros import Layout, Macros
 from tpuml.placement.scoring import hpwl, score

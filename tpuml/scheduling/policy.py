@@ -12,9 +12,9 @@ import numpy as np
 
 from tpuml.core import graphs, kernels
 from tpuml.core.compilation import Compiled
-from tpuml.core.kernels import Supervisor
 from tpuml.core.model_file import Model
 from tpuml.core.settings import Count
+from tpuml.core.supervisor import Supervisor
 from tpuml.scheduling import features, leanings, paper_features, simulator
 from tpuml.scheduling.instance import Instance
 from tpuml.scheduling.model import Encoder

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from tpuml.core.kernels import Supervisor, cores, kernel, leaf_kernel, never, on_all_cores, uniform
+from tpuml.core.kernels import cores, kernel, leaf_kernel, on_all_cores, uniform
+from tpuml.core.supervisor import Supervisor, never
 from tpuml.scheduling import ready_tree
 from tpuml.scheduling.instance import Instance, fits, strongest_links
 from tpuml.scheduling.ready_tree import ReadyTree

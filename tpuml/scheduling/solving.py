@@ -5,10 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from tpuml.core import files, kernels, model_file, settings
+from tpuml.core import files, model_file, settings
 from tpuml.core.clock import Stopwatch, start_up
 from tpuml.core.errors import located
 from tpuml.core.model_file import Model
+from tpuml.core.supervisor import Supervisor
 from tpuml.scheduling import baselines, bounds
 from tpuml.scheduling.instance import Instance, build
 from tpuml.scheduling.scoring import check_resolution, score
@@ -34,7 +35,7 @@ def solve(
     schedule by then, the critical-path rule's is taken, and `policy` says so.
     """
     search = settings.override(Solving(), options)
-    with kernels.Supervisor(watch, search.time_limit) as supervisor:
+    with Supervisor(watch, search.time_limit) as supervisor:
         instance = build(problem)
         bound = bounds.lower_bound(instance)
         check_resolution(problem, bound)
@@ -50,7 +51,8 @@ def solve(
 
 def _finishing_seconds(problem: Problem) -> float:
     """About what it takes to stop the search, and to check and write its schedule."""
-    return 3e-6 * len(problem.duration) + 5e-7 * len(problem.amount) + 5e-8 * len(problem.edges)
+    by_task = 3e-6 * len(problem.duration) + 5e-7 * len(problem.amount) + 5e-8 * len(problem.edges)
+    return by_task + 4e-5 * len(problem.resources)
 
 
 def _starts(
@@ -59,7 +61,7 @@ def _starts(
     model: Model | files.PathLike | None,
     search: Solving,
     bound: float,
-    supervisor: kernels.Supervisor,
+    supervisor: Supervisor,
 ) -> tuple[list[np.ndarray], str, int]:
     """Schedules, best first; the policy that made them, and how many it drew."""
     if search.policy != "learned" or not problem.duration.any():
@@ -83,7 +85,7 @@ def _sample(
     source: Model | files.PathLike | None,
     search: settings.Search,
     goal: float,
-    supervisor: kernels.Supervisor,
+    supervisor: Supervisor,
 ) -> tuple[list[np.ndarray], int]:
     """The best of the policy's schedules, if there is time for any, and how many were drawn, the likeliest first."""
     with start_up():

@@ -54,7 +54,7 @@ class Problem:
 
     @classmethod
     def from_tasks(cls, tasks: Iterable[Task], resources: Mapping[str, float], name: str = "problem") -> "Problem":
-        tasks, resources = list(map(_with_text_ids, tasks)), _with_text_keys(resources, "the resources")
+        tasks, resources = list(map(_with_text_ids, tasks)), by_resource_name(resources, "the resources")
         if len(tasks) > MAX_TASKS:
             raise InputError(f"has {len(tasks):,} tasks, past the limit of {MAX_TASKS:,}; split it")
         index = {task.id: position for position, task in enumerate(tasks)}
@@ -140,7 +140,7 @@ def shortest(duration: np.ndarray) -> float:
 
 
 def needs_of(task: object, needs: Any) -> Mapping[str, float]:
-    return _with_text_keys({} if needs is None else needs, f"the needs of task {task!r}")
+    return by_resource_name({} if needs is None else needs, f"the needs of task {task!r}")
 
 
 def _with_text_ids(task: Task) -> Task:
@@ -151,7 +151,7 @@ def _with_text_ids(task: Task) -> Task:
     return Task(str(task.id), task.duration, needs_of(task.id, task.needs), after)
 
 
-def _with_text_keys(amounts: Any, what: str) -> dict[str, float]:
+def by_resource_name(amounts: Any, what: str) -> dict[str, float]:
     if not hasattr(amounts, "items"):
         raise InputError(f"{what} are {amounts!r}; map each resource to an amount, as in {{'cpu': 1}}")
     named = {str(name): amount for name, amount in amounts.items()}

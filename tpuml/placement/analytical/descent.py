@@ -11,7 +11,7 @@ from jax import Array
 
 from tpuml.core.clock import Stopwatch
 from tpuml.core.compilation import Compiled, to_device
-from tpuml.core.kernels import Overdue, Supervisor
+from tpuml.core.supervisor import Overdue, Supervisor
 from tpuml.placement.analytical import forces, system
 from tpuml.placement.analytical.system import System
 from tpuml.placement.types import Design

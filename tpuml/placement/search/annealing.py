@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from tpuml.core import kernels
-from tpuml.core.kernels import Overdue, Supervisor
+from tpuml.core.errors import InputError
+from tpuml.core.supervisor import Overdue, Supervisor
 from tpuml.placement.macros import Layout, Macros, wirelength
 from tpuml.placement.search import legaliser, moves
 
@@ -49,7 +50,7 @@ def refine(
         stream = kernels.streams(chains, seed)[index]
         try:
             return anneal(macros, starts[index % len(starts)], work, stream, cooling, clock, supervisor)
-        except Overdue:
+        except (Overdue, InputError):  # its macros could not be legalised, in time or at all
             return starts[0]
 
     return min([starts[0], *supervisor.run(chain, range(chains))], key=lambda layout: wirelength(macros, layout))

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tpuml.core.errors import InputError
-from tpuml.core.kernels import Overdue, kernel, never
+from tpuml.core.kernels import kernel
+from tpuml.core.supervisor import Overdue, never
 
 _ROUNDING = 1e-13
 _SLIGHT = 0.5

@@ -3,7 +3,8 @@
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from tpuml.core.kernels import Supervisor, kernel
+from tpuml.core.kernels import kernel
+from tpuml.core.supervisor import Supervisor
 from tpuml.placement.search.sites import Cells, Sites
 from tpuml.placement.search.wiring import Wiring, centre_on, net_length
 

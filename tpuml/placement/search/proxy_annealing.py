@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tpuml.core import kernels
-from tpuml.core.kernels import Supervisor, below, kernel, leaf_kernel, uniform
+from tpuml.core.kernels import below, kernel, leaf_kernel, uniform
+from tpuml.core.supervisor import Supervisor
 from tpuml.placement import congestion, proxy
 from tpuml.placement.proxy import Chip, Maps
 from tpuml.placement.scoring import hpwl

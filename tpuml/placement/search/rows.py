@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tpuml.core.errors import InputError
-from tpuml.core.kernels import Overdue, kernel, leaf_kernel, never
+from tpuml.core.kernels import kernel, leaf_kernel
+from tpuml.core.supervisor import Overdue, never
 from tpuml.placement.search import sites as site_grid
 from tpuml.placement.search.sites import FREE, Cells, Sites
 from tpuml.placement.types import Placement

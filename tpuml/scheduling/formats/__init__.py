@@ -10,7 +10,7 @@ from tpuml.core.errors import InputError, listed, located
 from tpuml.core.hlo import sources
 from tpuml.scheduling.formats import jobshop, psplib, schedules, stg, table, taskgraph, wfformat
 from tpuml.scheduling.settings import Format, Roofline
-from tpuml.scheduling.types import PROCESSOR, Problem, Schedule, Task
+from tpuml.scheduling.types import PROCESSOR, Problem, Schedule, Task, by_resource_name
 
 SUFFIXES = (".txt", ".jsp", ".jss", ".json", ".stg", ".sm", ".csv", ".tsv", *sources.SUFFIXES)
 """The files that are taken from a folder."""
@@ -30,7 +30,7 @@ def read(
     `processors` adds a pool of which every task takes one; `capacity` sets resources by name. `format` is needed
     only where a file fits two.
     """
-    path, capacity = Path(path), dict(capacity or {})
+    path, capacity = Path(path), by_resource_name(capacity or {}, "the capacities")
     if format not in (None, *get_args(Format)):
         raise InputError(f"there is no format {format!r}; choose from {', '.join(get_args(Format))}")
     text = "" if sources.is_program(path) and format in (None, "hlo") else files.read_text(path)

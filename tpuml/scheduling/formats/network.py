@@ -5,7 +5,7 @@ from typing import Any
 
 from tpuml.core.errors import InputError
 from tpuml.core.values import several
-from tpuml.scheduling.types import PROCESSOR, Problem, Task, needs_of
+from tpuml.scheduling.types import PROCESSOR, Problem, Task, by_resource_name, needs_of
 
 _LABELS = {"name", "label", "title", "description", "notes", "job", "color", "colour", "pos", "shape", "style"}
 """Attributes that only name or draw something."""
@@ -31,7 +31,7 @@ def from_networkx(
     _refuse_others("the graph", graph.graph, {*harmless, "resources"})
     for earlier, later, values in graph.edges(data=True):
         _refuse_others(f"the edge from {earlier!r} to {later!r}", values, harmless)
-    resources = dict(graph.graph.get("resources", {}) if resources is None else resources)
+    resources = by_resource_name(graph.graph.get("resources", {}) if resources is None else resources, "the resources")
     pool = {}
     if processors is not None:
         pool, resources[PROCESSOR] = {PROCESSOR: 1}, processors

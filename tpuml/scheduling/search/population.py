@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tpuml.core import kernels
-from tpuml.core.kernels import Supervisor
+from tpuml.core.supervisor import Supervisor
 from tpuml.scheduling import bounds
 from tpuml.scheduling.instance import Instance
 from tpuml.scheduling.search import justification, tabu
