@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import wait
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -41,6 +41,8 @@ class Supervisor:
         self._deadline = (limit or math.inf) + _GRACE_SECONDS
         self.halt = never()
         self.overdue = never()
+        self.has_answer = False
+        """Set once an answer is put aside. Further attempts are then given up at any point, also at a signal."""
         self._received = signals.Received()
         self._handlers = ExitStack()
 
@@ -65,7 +67,7 @@ class Supervisor:
     @property
     def spare(self) -> float:
         """Seconds until work is overdue, whatever its share."""
-        return self._deadline - self.watch.seconds
+        return -math.inf if self.has_answer and self.interrupted else self._deadline - self.watch.seconds
 
     @property
     def stopped(self) -> bool:
@@ -81,8 +83,8 @@ class Supervisor:
         return self._limited(self.watch.limit and limit, self._deadline - keeping)
 
     def without_limit(self) -> AbstractContextManager[None]:
-        """For work without which there is no answer."""
-        return self._limited(None, math.inf)
+        """For work without which there would be no answer."""
+        return nullcontext() if self.has_answer else self._limited(None, math.inf)
 
     @contextmanager
     def _limited(self, limit: float | None, deadline: float) -> Iterator[None]:
@@ -103,8 +105,14 @@ class Supervisor:
             self._raise_flags()
         return [future.result() for future in futures]
 
-    def run_one(self, function: Callable[[], T]) -> T:
-        return self.run(lambda _: function(), [None])[0]
+    def attempt(self, function: Callable[[np.ndarray], T]) -> T:
+        """Call it with the flag `overdue`. It may raise `Overdue`."""
+        return self.run(function, [self.overdue])[0]
+
+    def insist(self, function: Callable[[np.ndarray], T]) -> T:
+        """The same, but it gets all the time that it needs, unless there is an answer already."""
+        with self.without_limit():
+            return self.attempt(function)
 
     def _raise_flags(self) -> None:
         if self.stopped:

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -47,7 +48,7 @@ def place(
     cheapest, watch = None, Stopwatch()
     if supervisor.watch.limit:
         with suppress(InputError):  # macros on shelves may leave less room than the flow's
-            cheapest = _cheapest(design, netlist, start)
+            cheapest = supervisor.insist(partial(_cheapest, design, netlist, start))
     legalising, has_rows = _LEGALISING * watch.seconds, design.standard_cells.any()
     flow = _Flow(design, netlist, options, supervisor, legalising)
     if cheapest is None:
@@ -65,12 +66,12 @@ def place(
     return placement
 
 
-def _cheapest(design: Design, netlist: Macros, start: Layout | Placement | None) -> Placement:
-    layout = macros.to_layout(start) if isinstance(start, Placement) else start or quick.shelved(netlist)
-    placement = _cells_upright(macros.to_placement(design, alignment.aligned(design, netlist, layout)))
+def _cheapest(design: Design, netlist: Macros, start: Layout | Placement | None, overdue: np.ndarray) -> Placement:
+    layout = macros.to_layout(start) if isinstance(start, Placement) else start or quick.shelved(netlist, overdue)
+    placement = _cells_upright(macros.to_placement(design, alignment.aligned(design, netlist, layout, overdue)))
     if not (isinstance(start, Placement) and design.standard_cells.any() and _places_cells(start)):
         placement = quick.evenly_spread(placement)
-    return rows.legalise(placement) if design.standard_cells.any() else placement
+    return rows.legalise(placement, overdue) if design.standard_cells.any() else placement
 
 
 @dataclass
@@ -95,7 +96,7 @@ class _Flow:
             placement = mirroring.best_mirrored(placement)
         if not design.standard_cells.any():
             return placement
-        return supervisor.run_one(lambda: rows.legalise(placement, supervisor.overdue))
+        return supervisor.attempt(partial(rows.legalise, placement))
 
     def _arrange(self, placer: GlobalPlacer, start: Layout | Placement | None) -> Layout:
         """Where the macros want to be. They may still overlap."""
@@ -119,7 +120,7 @@ class _Flow:
     def _settle_cells(self, placer: GlobalPlacer, layout: Layout) -> Placement:
         """Legalise the macros, and spread the cells around them."""
         design, netlist, supervisor = self.design, self.netlist, self.supervisor
-        legal = supervisor.run_one(lambda: alignment.aligned(design, netlist, layout, supervisor.overdue))
+        legal = supervisor.attempt(partial(alignment.aligned, design, netlist, layout))
         placement = macros.to_placement(design, legal)
         placer.put(placement.position, design.macro)
         area, moved = netlist.size.prod(axis=1), abs(legal.corner - layout.corner).sum(axis=1)

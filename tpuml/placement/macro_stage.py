@@ -1,11 +1,14 @@
 """Layouts of the macros alone: the policy's rollouts, or the design's own."""
 
+from contextlib import suppress
+from functools import partial
+
 import numpy as np
 
 from tpuml.core.clock import start_up
 from tpuml.core.errors import InputError
 from tpuml.core.settings import Search
-from tpuml.core.supervisor import Supervisor
+from tpuml.core.supervisor import Overdue, Supervisor
 from tpuml.placement import features, macros, policy, trained
 from tpuml.placement.macros import Layout, Macros
 from tpuml.placement.search.legaliser import legalise
@@ -40,7 +43,8 @@ def sample(
     wanted = search.samples or (policy.BATCH if policy.BATCH * len(netlist.size) <= _SAMPLED_MACROS else 1)
     layouts = []
     for cells in policy.rollouts(network, learned, posed, search.seed, range(wanted), supervisor):
-        layouts.append(policy.layout(netlist, posed, cells))
+        with suppress(Overdue):
+            layouts.append(supervisor.attempt(partial(policy.layout, netlist, posed, cells)))
         if supervisor.stopped:
             break
     return sorted(layouts, key=lambda layout: macros.wirelength(netlist, layout))

@@ -156,8 +156,8 @@ def rollouts(
         yield from np.asarray(progress.state.cells)[: samples.stop - first]
 
 
-def layout(macros: Macros, posed: Posed, cells: np.ndarray) -> Layout:
+def layout(macros: Macros, posed: Posed, cells: np.ndarray, overdue: np.ndarray | None = None) -> Layout:
     """A rollout's cells as lengths. Macros that found no legal cell are repaired off the grid."""
     corner = np.empty_like(macros.size)
     corner[posed.order] = cells[: len(corner)] * posed.pitch
-    return Layout.upright(legalise(macros.size, macros.canvas, macros.obstacles, corner))
+    return Layout.upright(legalise(macros.size, macros.canvas, macros.obstacles, corner, overdue=overdue))

@@ -1,6 +1,7 @@
 """Cheap legal answers, for when there is no time for the policy or for global placement."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -17,14 +18,12 @@ _ROUNDS, _FIRST_PULLS = 40, 60
 
 def layout(macros: Macros, supervisor: Supervisor) -> Layout:
     """Each macro near those that it is wired to, if there is time to legalise that; or else on shelves."""
-    cheapest = shelved(macros)
+    cheapest = supervisor.insist(partial(shelved, macros))
     if not len(macros.weight) or supervisor.remaining <= 0:
         return cheapest
     wanted = _pulled_together(macros, supervisor) - macros.size / 2
     try:
-        corner = supervisor.run_one(
-            lambda: legalise(macros.size, macros.canvas, macros.obstacles, wanted, overdue=supervisor.overdue)
-        )
+        corner = supervisor.attempt(partial(legalise, macros.size, macros.canvas, macros.obstacles, wanted, None))
     except (Overdue, InputError):
         return cheapest
     return min(cheapest, Layout.upright(corner), key=lambda own: wirelength(macros, own))
@@ -62,7 +61,7 @@ def _spread(centre: np.ndarray, macros: Macros, across: int) -> np.ndarray:
     return share * macros.canvas
 
 
-def shelved(macros: Macros) -> Layout:
+def shelved(macros: Macros, overdue: np.ndarray) -> Layout:
     """The macros side by side on shelves, the tallest first."""
     corner = np.zeros_like(macros.size)
     x = y = top = 0.0
@@ -73,7 +72,7 @@ def shelved(macros: Macros) -> Layout:
         corner[macro] = x, y
         x += width
         top = max(top, y + height)
-    return Layout.upright(legalise(macros.size, macros.canvas, macros.obstacles, corner))
+    return Layout.upright(legalise(macros.size, macros.canvas, macros.obstacles, corner, overdue=overdue))
 
 
 def evenly_spread(placement: Placement) -> Placement:

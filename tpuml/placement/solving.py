@@ -1,13 +1,14 @@
 """From a design to a legal placement: which stages run, and in what order."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from tpuml.core import settings
 from tpuml.core.clock import Stopwatch
 from tpuml.core.errors import InputError, located
-from tpuml.core.supervisor import Supervisor
+from tpuml.core.supervisor import Overdue, Supervisor
 from tpuml.placement import alignment, congestion, flow, macro_stage, macros, quick, trained
 from tpuml.placement.macros import Layout, Macros
 from tpuml.placement.scoring import hpwl, score
@@ -92,10 +93,11 @@ class _Solver:
             try:
                 with supervisor.share(max(_ROUND_SHARE, 1 / (_CONGESTION_ROUNDS - done))):
                     placement = self._attempt(swelling)
-            except InputError:
+            except (InputError, Overdue):
                 if not tried:
                     raise
-                break  # swollen, the nodes no longer fit
+                break  # swollen, the nodes no longer fit, or not in time
+            supervisor.has_answer = True
             tried.append((congestion.of(placement), placement))
             if tried[-1][0] <= limit or supervisor.interrupted or supervisor.remaining < watch.seconds:
                 break
@@ -120,9 +122,9 @@ class _Solver:
             start = self._start(netlist)
             placement = flow.place(design, netlist, start, options, self.supervisor, swelling)
         else:
-            placement = macros.to_placement(
-                design, alignment.aligned(design, netlist, self._macros_alone(netlist, swelling))
-            )
+            layout = self._macros_alone(netlist, swelling)
+            layout = self.supervisor.insist(partial(alignment.aligned, design, netlist, layout))
+            placement = macros.to_placement(design, layout)
         counted = design.macro | design.anchors if design.macros_only else None
         return min(given, placement, key=lambda result: hpwl(result, counted)) if kept else placement
 
