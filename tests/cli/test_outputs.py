@@ -146,7 +146,7 @@ def test_python_calls_write_as_carefully():
         (placement, design, "d.txt"),
         (placement, design, "script.aux"),  # beside a Perl script of that stem
         (ranking, graph, "make.npz"),
-        (ranking, replace(graph, runtime=None), "g.npz"),
+        (ranking, replace(graph, runtime=None, device="cpu"), "make.npz"),
     ):
         with pytest.raises(InputError):
             package.write(content, path)

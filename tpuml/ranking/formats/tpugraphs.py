@@ -70,15 +70,15 @@ def _details(archive: arrays.Archive, nodes: int) -> dict[str, np.ndarray]:
 
 
 def write(graph: Graph, path: files.PathLike) -> None:
-    """Runtimes are only replaced by runtimes, and those that `collect` timed only by such."""
-    kind = UNLABELLED if graph.runtime is None else TIMED if graph.device else _LABELLED
-    outputs.write(path, kind, dump(graph))
+    """Runtimes that `collect` timed are only replaced by such."""
+    is_timed = graph.runtime is not None and graph.device is not None
+    outputs.write(path, _ANY if is_timed else _NOT_TIMED, dump(graph))
 
 
 def conversion_of(graph: Graph) -> outputs.Kind:
     """What a converted program may replace: nothing that holds other measurements than its own."""
     if (runtime := graph.runtime) is None:
-        return UNLABELLED
+        return _kind("a graph without runtimes", lambda _: False)
     return _kind("a graph with these runtimes or none", lambda old: np.array_equal(_runtimes(old), runtime))
 
 
@@ -99,9 +99,9 @@ def _runtimes(archive: arrays.Archive) -> np.ndarray:
     return _vector(archive, "config_runtime")
 
 
-UNLABELLED = _kind("a graph without runtimes", lambda _: False)
+_ANY = _kind("a graph", lambda _: True)
 TIMED = _kind("a graph that `collect` timed", lambda old: "device" in old)
-_LABELLED = _kind("a graph that `collect` did not time", lambda old: "device" not in old)
+_NOT_TIMED = _kind("a graph without timings from `collect`", lambda old: "device" not in old)
 
 
 def dump(graph: Graph, **more: np.ndarray) -> bytes:
