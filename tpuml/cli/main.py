@@ -45,7 +45,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     logger.setLevel(logging.INFO)
     if arguments[:2] not in _TIMING:
         process.configure_without_jax()
-    with warnings.catch_warnings(), signals.handled(None, signal.SIGTERM):
+    # A trainer may be waiting for other hosts, where no handler of Python's would run. It has its own, for its loop.
+    unwinding = () if arguments[1:2] in (["train"], ["finetune"]) else (signal.SIGTERM,)
+    with warnings.catch_warnings(), signals.handled(None, *unwinding):
         warnings.showwarning = _note
         try:
             return importlib.import_module(f"tpuml.cli.{GROUPS[group][1]}").main(arguments[1:]) or 0

@@ -21,7 +21,7 @@ _UNIT = " unit"
 _STARTS = (
     r'\{\s*("makespan"\s*:[^,{\[]*,\s*"tasks"\s*:|"tasks"\s*:\s*\[\s*\{(?![^}]*"(duration|modes|needs|after)")[^}]*"start")',
     r'\{"displayTimeUnit": "ms", "traceEvents": \[\n(\n\]| \{"name": "process_name")',
-    r'id[,;\t]start([,;\t]end)?([,;\t].* unit"?)?(\r|\n|$)',
+    r'id[,;\t]start([,;\t]end)?([,;\t]("[^"]* unit"|[^,;\t\n]* unit))*(\r|\n|$)',
 )
 """Of a schedule as JSON, as a trace and as a table. A table with further columns is somebody's own."""
 recognises = outputs.starting_with("|".join(_STARTS))
