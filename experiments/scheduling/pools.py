@@ -19,6 +19,7 @@ def problem(tasks: int, pools: int, capacity: int = 16) -> scheduling.Problem:
 
 
 def main() -> None:
+    scheduling.solve(problem(2000, 2), time_limit=1)  # loads everything
     sizes = (6000, 60_000, 1_000_000)
     tables.header("seconds", *(f"{size:,} tasks" for size in sizes))
     cases = {

@@ -15,6 +15,7 @@ WALK = 500
 BREADTH = 0.45
 _LOOK_BACK = 4096
 """Gaps are sought among this many of a resource's latest steps, which keeps a pass linear in a large problem."""
+_SHORT_PROFILE = 1000
 
 
 class _Profiles(NamedTuple):
@@ -29,7 +30,10 @@ class _Profiles(NamedTuple):
 def nanoseconds(instance: Instance) -> float:
     """Roughly what an iteration takes. It only sizes the search."""
     tasks = len(instance.duration)
-    return 150 * (tasks + len(instance.amount)) + 6 * len(instance.after.to) + 0.3 * tasks * min(tasks, _LOOK_BACK)
+    steps: float = min(tasks, _LOOK_BACK)
+    # Far back in a long profile, a task with several needs meets many gaps that suit one of them, but not the others.
+    steps += max(0, steps - _SHORT_PROFILE) * max(0, 2 * (len(instance.amount) / tasks) ** 2 - 2)
+    return 150 * (tasks + len(instance.amount)) + 6 * len(instance.after.to) + 0.3 * tasks * steps
 
 
 def improve(
