@@ -56,7 +56,8 @@ class Compiled:
                 process.use_disk_cache()
                 options = _ON_CPU if jax.default_backend() == "cpu" else None
                 lowered, notice = self._lower(arguments), threading.Timer(_LOADING_SECONDS, announce_compilation)
-                notice.start()
+                if process.STATE.configured:  # or no later run reuses the result
+                    notice.start()
                 try:
                     program = lowered.compile(options)
                 finally:
