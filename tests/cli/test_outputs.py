@@ -31,7 +31,10 @@ def folder(tmp_path, monkeypatch, write):
     """Inputs of every kind, and files of the user's that no command may replace."""
     monkeypatch.chdir(tmp_path)
     texts = {"q.csv": TABLE, "r.csv": TABLE, "program.py": PROGRAM, "d.def": DEF, "d.lef": LEF}
-    texts |= {"q.json": (ROOT / "examples/pipeline.json").read_text(), "plan.csv": "id,start,notes,sales unit\na,0,call first,east\n"}
+    texts |= {
+        "q.json": (ROOT / "examples/pipeline.json").read_text(),
+        "plan.csv": "id,start,notes,sales unit\na,0,call first,east\n",
+    }
     texts |= {"flow.tcl": "read_def d.def\nplace_macro -macro_name a\n", "script.pl": "#!/usr/bin/perl\nprint 1;\n"}
     texts |= {"notes.png": "not a picture", "notes.def": "#define N 1\n", "notes.plc": "PROGRAM main\n"}
     for name, text in texts.items():

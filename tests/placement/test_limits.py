@@ -19,7 +19,7 @@ def costing(monkeypatch):
     now = [0.0]
 
     def read():
-        now[0] += 1e-3
+        now[0] += 1e-3 * (not clock.CLOCK._pauses)  # it stands still during compilation, as the real one does
         return now[0], now[0]
 
     def install(owner, name, seconds):
