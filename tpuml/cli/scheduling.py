@@ -117,10 +117,12 @@ def solve(
 
 def _targets(out: str | None, inputs: list[Path], paths: list[Path]) -> list[str | None]:
     """Where each problem's schedule goes."""
+    from tpuml.scheduling.formats import schedules
+
     if not out or not (len(paths) > 1 or outputs.names_folder(out) or any(path.is_dir() for path in inputs)):
         return [out] * len(paths)
     outputs.check_folder(out)
-    if not outputs.names_folder(out) and files.suffix(Path(out)) in (".json", ".csv", ".tsv"):
+    if not outputs.names_folder(out) and files.suffix(Path(out)) in schedules.KIND.suffixes:
         raise InputError(f"{out}: names one file, but each input gets its own; name a folder")
     targets = [str(Path(out, f"{files.stem(path)}.json")) for path in paths]
     if shared := [target for target, count in Counter(targets).items() if count > 1]:

@@ -34,8 +34,8 @@ def own_settings() -> Iterator[None]:
 
 
 @own_settings()
-def to_device(tree: Any, sharding: Any = None) -> Any:
-    return jax.device_put(tree, sharding)
+def to_device(tree: Any) -> Any:
+    return jax.device_put(tree)
 
 
 class Compiled:

@@ -102,8 +102,9 @@ class _Flow:
         """Where the macros want to be. They may still overlap."""
         design = self.design
         if isinstance(start, Placement):
-            placer.put(start.position, design.movable if _places_cells(start) else design.macro)
-            if not _places_cells(start):
+            places_cells = _places_cells(start)
+            placer.put(start.position, design.movable if places_cells else design.macro)
+            if not places_cells:
                 placer.spread(AROUND_MACROS, hold_macros=True)
             return macros.to_layout(start)
         if start is None:

@@ -47,7 +47,9 @@ def write(content: Placement | Design, path: files.PathLike) -> None:
 def check_output(design: Design, path: files.PathLike, inputs: outputs.Inputs) -> None:
     """Refuse a place where a command may not write this design's placement."""
     outputs.check(path, lefdef.TCL if files.suffix(Path(path)) == ".tcl" else _format(design).KIND, inputs)
-    if design.sources and _format(design).would_read(design, Path(path)):
+    folder = Path(path).absolute().parent.resolve()
+    is_beside = design.sources and folder == design.sources[0].absolute().parent.resolve()
+    if is_beside and _format(design).would_read(design, Path(path)):
         raise InputError(f"{path}: would be read as a part of {design.sources[0]} from now on; choose another name")
 
 

@@ -135,10 +135,9 @@ def dump_placement(placement: Placement) -> str:
 
 
 def would_read(design: Design, path: Path) -> bool:
-    """Whether a result there would be found by its stem, as the design's own `.pl`."""
+    """Whether a result of this name, beside the design, would be found by its stem as the design's own `.pl`."""
     source = design.sources[0]
-    is_beside = path.absolute().parent.resolve() == source.absolute().parent.resolve()
-    is_sibling = is_beside and path.name.lower().removesuffix(".gz") == f"{files.stem(source).lower()}.pl"
+    is_sibling = path.name.lower().removesuffix(".gz") == f"{files.stem(source).lower()}.pl"
     return is_sibling and files.suffix(source) != ".aux"
 
 

@@ -61,9 +61,8 @@ def default_plc(netlist: Path, otherwise: Path | None = None) -> Path | None:
 
 
 def would_read(design: Design, path: Path) -> bool:
-    """Whether a result there would become the netlist's default `.plc`."""
-    netlist = design.sources[0]
-    if files.suffix(path) != ".plc" or path.absolute().parent.resolve() != netlist.absolute().parent.resolve():
+    """Whether a result of this name, beside the netlist, would become its default `.plc`."""
+    if files.suffix(path) != ".plc":
         return False
     return files.stem(path) == "initial" or not any(files.suffix(source) == ".plc" for source in design.sources)
 
