@@ -1,0 +1,33 @@
+UCLA pl 1.0
+
+m0	0	0	: N
+m1	0	0	: N
+m2	0	0	: N
+m3	0	0	: N
+m4	0	0	: N
+m5	0	0	: N
+m6	0	0	: N
+m7	0	0	: N
+m8	0	0	: N
+m9	0	0	: N
+m10	0	0	: N
+m11	0	0	: N
+m12	0	0	: N
+m13	0	0	: N
+p14	207	0	: N /FIXED
+p15	99	447	: N /FIXED
+p16	0	287	: N /FIXED
+p17	0	48	: N /FIXED
+p18	309	0	: N /FIXED
+p19	447	284	: N /FIXED
+p20	168	0	: N /FIXED
+p21	357	447	: N /FIXED
+p22	87	447	: N /FIXED
+p23	175	0	: N /FIXED
+p24	357	0	: N /FIXED
+p25	447	170	: N /FIXED
+p26	447	319	: N /FIXED
+p27	274	0	: N /FIXED
+p28	447	421	: N /FIXED
+p29	443	447	: N /FIXED
+p30	447	323	: N /FIXED

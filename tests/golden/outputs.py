@@ -1,0 +1,118 @@
+"""What the shipped models see and answer on fixed inputs, and the names of every network's weights.
+
+`python -m tests.golden.outputs` writes them anew. Do so only with new weights, or with a new version of the features.
+"""
+
+import json
+import warnings
+from dataclasses import replace
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from tpuml import placement, ranking, scheduling
+from tpuml.core import model_file
+from tpuml.placement import features as placement_features
+from tpuml.placement import macros
+from tpuml.placement import policy as placer
+from tpuml.placement import trained as trained_placer
+from tpuml.ranking import features as ranking_features
+from tpuml.ranking import model as rankers
+from tpuml.ranking import preparing, pruning
+from tpuml.ranking.settings import TILE, presets
+from tpuml.scheduling import instance
+from tpuml.scheduling import policy as scheduler
+from tpuml.scheduling.solving import SHIPPED
+
+FOLDER = Path(__file__).parent
+INPUTS = FOLDER / "inputs"
+
+
+def schedule():
+    model = model_file.load(SHIPPED)
+    shipped = scheduler.of_model(model)
+    paper = scheduler.make(scheduling.PRESETS["paper"], {"resource_types": 6})
+    found = {}
+    for name in ("shop", "project"):
+        problem = scheduling.read(INPUTS / f"{name}.json")
+        built = instance.build(problem)
+        found[f"{name} features"] = shipped.graph(problem, built, (64, 256)).nodes.features
+        # The eigenvectors after these columns are not unique where eigenvalues repeat.
+        found[f"{name} paper's features"] = paper.graph(problem, built, (32, 0)).nodes.features[:, :10]
+        found[f"{name} encoding"] = shipped.outputs(model.weights, problem, built)
+        for samples in (1, 16):
+            found[f"{name} best of {samples}"] = scheduling.solve(problem, samples=samples, refine=False).start
+    return found
+
+
+def place():
+    design = placement.read(INPUTS / "chip.aux", macros_only=True, count_fixed=True)
+    netlist = macros.extract(design)
+    model, network = trained_placer.load(None)
+    posed = placement_features.pose(netlist, network)
+    return {
+        "features": posed.episode.steps.description,
+        "circuit's features": placement_features.circuit_graph(netlist, posed.order).nodes,
+        "token": placer.circuit_token(model.weights["token"], network, netlist, posed.order),
+        "best of 1": placement.solve(design, samples=1, refine=False).position,
+        "best of 8": placement.solve(design, samples=8, refine=False).position,
+    }
+
+
+def ranker_inputs(graph, network):
+    pruned = pruning.prune(graph)
+    fitted = preparing.statistics(graph, pruned, np.arange(len(graph.configs.choice)))
+    shape = ranking_features.bucket(**pruned.sizes)
+    configs = ranking_features.configs(pruned, fitted, network, graph.configs.choice, shape[0])
+    return ranking_features.inputs(pruned, fitted, network, shape), configs, np.ones(len(configs), bool)
+
+
+def rank():
+    found = {}
+    for name in ("dataset", "program"):
+        graph = ranking.read(INPUTS / f"{name}.npz")
+        found[f"{name} features"] = ranker_inputs(graph, ranking.PRESETS["default"].network)[0].effects.facts
+        with warnings.catch_warnings(action="ignore"):  # of another device
+            found[f"{name} scores"] = ranking.predict(graph).scores
+    return found
+
+
+def weight_shapes():
+    key = jax.random.key(0)
+    problem = scheduling.read(INPUTS / "shop.json")
+    netlist = macros.extract(placement.read(INPUTS / "chip.aux"))
+    layout = ranking.read(INPUTS / "dataset.npz")
+    tile = next(ranking.generate("tile", size=12, configs=4))
+
+    def of_scheduler(preset):
+        policy = scheduler.make(scheduling.PRESETS[preset], {"resource_types": 6})
+        graph = policy.graph(problem, instance.build(problem), (64, 256))
+        return jax.eval_shape(policy.module.init, key, graph)["params"]
+
+    def of_placer(preset):
+        network = placement.PRESETS[preset].network
+        return jax.eval_shape(lambda: placer.init(network, placement_features.pose(netlist, network).episode, key))
+
+    def of_ranker(preset, graph):
+        network = replace(presets(TILE if graph.is_tile else None)[preset].network, blocks=2)
+        module = rankers.ranker(network, graph.is_tile)
+        return jax.eval_shape(module.init, key, *ranker_inputs(graph, network), None)["params"]
+
+    trees = {"tile": of_ranker("paper", tile)}
+    for preset in ("default", "paper"):
+        trees[f"schedule {preset}"] = of_scheduler(preset)
+        trees[f"place {preset}"] = of_placer(preset)
+        trees[f"rank {preset}"] = of_ranker(preset, layout)
+    return {
+        jax.tree_util.keystr(path, simple=True, separator="/"): " x ".join(map(str, leaf.shape))
+        for path, leaf in jax.tree.leaves_with_path(trees)
+    }
+
+
+TASKS = {"schedule": schedule, "place": place, "rank": rank}
+
+if __name__ == "__main__":
+    for task, outputs in TASKS.items():
+        np.savez_compressed(FOLDER / f"{task}.npz", **outputs())
+    (FOLDER / "weights.json").write_text(json.dumps(weight_shapes(), indent=0) + "\n")
