@@ -50,7 +50,8 @@ class Transformer(nn.Module):
         """With a cache, the tokens' keys and values are written from `slot` on, and `visible` spans the whole cache."""
         x, new_cache = nn.Dropout(self.network.dropout, deterministic=not train)(x), []
         for layer in range(self.network.layers):
-            x, cached = Block(self.network)(x, visible, cache[layer] if cache else None, slot, train)
+            block = Block(self.network, name=f"Block_{layer}")
+            x, cached = block(x, visible, cache[layer] if cache else None, slot, train)
             new_cache.append(cached)
         return nn.LayerNorm(1e-5)(x), new_cache
 

@@ -55,7 +55,7 @@ class Layer(nn.Module):
             neighbour_mean(later, graph.receivers, graph.senders),
             jraph.segment_mean(group, nodes.group, len(x))[nodes.group],
             jraph.segment_mean(job, nodes.job, len(x))[nodes.job],
-            RivalAttention(self.network.heads, self.network.head_size)(normal, nodes.group),
+            RivalAttention(self.network.heads, self.network.head_size, name="RivalAttention_0")(normal, nodes.group),
         ]
         return x + nn.Dense(width)(nn.relu(nn.Dense(2 * width)(jnp.concatenate(heard, axis=1))))
 
@@ -70,8 +70,8 @@ class Encoder(nn.Module):
         """Each task's coefficients followed by the graph's leanings; and the mean square for the norm penalty."""
         real, width = node_mask(graph)[:, None], self.network.width
         x = nn.Dense(width)(graph.nodes.features)
-        for _ in range(self.network.layers):
-            x = Layer(self.network)(x, graph)
+        for index in range(self.network.layers):
+            x = Layer(self.network, name=f"Layer_{index}")(x, graph)
         x = nn.LayerNorm()(x)
         summary = nn.relu(nn.Dense(width)(jnp.mean(x, axis=0, where=real)))
         hidden = nn.relu(nn.Dense(2 * width)(x) + nn.Dense(2 * width, use_bias=False)(summary))

@@ -40,8 +40,8 @@ class Topoformer(nn.Module):
         real = node_mask(graph)[:, None]
         masks = graph.nodes.relations == jnp.arange(Relation.CHILD, len(Relation))[:, None, None]
         x = nn.Dense(self.network.width)(graph.nodes.features)
-        for _ in range(self.network.layers):
-            x = Layer(self.network)(x, masks)
+        for index in range(self.network.layers):
+            x = Layer(self.network, name=f"Layer_{index}")(x, masks)
         logits = nn.Dense(1)(nn.relu(nn.Dense(self.network.width)(x)))
         if self.network.standardise_logits:
             logits = LOGIT_DEVIATION * jax.nn.standardize(logits, axis=0, where=real)

@@ -21,8 +21,26 @@ _CONTEXT_GAIN, _COST_GAIN, _FLAT_GAIN = 0.1, 0.05, 0.1
 """All start small, so that training first learns what holds for a tensor in any graph."""
 
 
-def _dense(x: Array, outputs: int) -> Array:
-    return Linear(len(x), outputs, kernel_init=nn.initializers.lecun_normal())()(x)
+_LAYERS = (
+    "node",
+    "context",
+    "values",
+    "row's traits",
+    "row",
+    "tensor's traits",
+    "tensor's row",
+    "tensor",
+    "costs",
+    "linear score",
+    "hidden score",
+    "score",
+)
+"""Model files store a dense layer under its position here, so add new ones at the end."""
+
+
+def _dense(layer: str, x: Array, outputs: int) -> Array:
+    name = f"Linear_{_LAYERS.index(layer)}"
+    return Linear(len(x), outputs, kernel_init=nn.initializers.lecun_normal(), name=name)()(x)
 
 
 class Block(nn.Module):
@@ -54,25 +72,29 @@ class SummedRanker(nn.Module):
             totals += costs[1:, :, 1:].swapaxes(0, 1).reshape(_COSTS, -1) @ relations.reshape(-1, len(choice)).astype(
                 jnp.float32
             )
-            totals = jnp.arcsinh(
-                _COST_GAIN * totals
-            )  # slow configs differ by factors, and fast ones by a tenth of a percent
-            return 2 * (_dense(totals, 1) + _dense(gelu(_dense(totals, self.network.width)), 1))[0]
+            # Slow configs differ by factors, and fast ones by a tenth of a percent.
+            totals = jnp.arcsinh(_COST_GAIN * totals)
+            linear = _dense("linear score", totals, 1)
+            hidden = gelu(_dense("hidden score", totals, self.network.width))
+            return 2 * (linear + _dense("score", hidden, 1))[0]
 
     def _costs(self, inputs: Inputs) -> Array:
         """(4, costs, tensors, rows): always; and if the maker set a layout, the same two minor axes, the same one."""
         assert inputs.effects is not None
-        width, nodes, (facts, share, _, _) = self.network.width, inputs.graph.nodes, inputs.effects
-        context = _dense(nodes.scaled.T, width) + nn.Embed(schema.OPCODES, width)(nodes.opcode).T
-        for _ in range(self.network.blocks):
-            context = Block(self.network.both_directions)(inputs.graph, context)
+        width = self.network.width
+        nodes = inputs.graph.nodes
+        facts = inputs.effects.facts
+        share = inputs.effects.share
+        context = _dense("node", nodes.scaled.T, width) + nn.Embed(schema.OPCODES, width)(nodes.opcode).T
+        for index in range(self.network.blocks):
+            context = Block(self.network.both_directions, name=f"Block_{index}")(inputs.graph, context)
         values = nn.one_hot(inputs.values - schema.NOT_CONFIGURABLE, schema.AXES - schema.NOT_CONFIGURABLE)
-        rows = _dense(context, width)[:, inputs.node] + sum(
-            _dense(x.reshape(len(x), -1).T, width) for x in (values, facts)
-        )
-        rows = gelu(rows)
-        rows += gelu(_dense(rows, width))
-        tensors = gelu(_dense(facts.T, width // 2) + _CONTEXT_GAIN * _dense(rows, width // 2)[:, None])
-        tensors += gelu(_dense(tensors, width // 2))
+        own = _dense("values", values.reshape(len(values), -1).T, width)
+        own += _dense("row's traits", facts.reshape(len(facts), -1).T, width)
+        rows = gelu(_dense("context", context, width)[:, inputs.node] + own)
+        rows += gelu(_dense("row", rows, width))
+        tensors = _dense("tensor's traits", facts.T, width // 2)
+        tensors = gelu(tensors + _CONTEXT_GAIN * _dense("tensor's row", rows, width // 2)[:, None])
+        tensors += gelu(_dense("tensor", tensors, width // 2))
         scale = jnp.stack([share.T] * (_COSTS - _FLAT_COSTS) + [_FLAT_GAIN * (share.T > 0)] * _FLAT_COSTS)
-        return _dense(tensors, 4 * _COSTS).reshape(4, *scale.shape) * scale
+        return _dense("costs", tensors, 4 * _COSTS).reshape(4, *scale.shape) * scale
