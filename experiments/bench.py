@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from experiments import measuring, tables
 from experiments.data import OUT
 from tpuml import configure_process, placement, ranking, scheduling
-from tpuml.core import describing
+from tpuml.cli.info import describe
 
 STEPS = 20
 PACKAGES = {"schedule": scheduling, "place": placement, "rank": ranking}
@@ -63,7 +63,7 @@ def steps(task: str, size: int, folder: Path) -> dict[str, Step]:
             [shards, "--out", run, "--steps", STEPS],
             lambda: package.train(shards, run, replace(package.PRESETS["default"], steps=STEPS)),
         ),
-        "info": Step([run], lambda: describing.describe(run)),
+        "info": Step([run], lambda: describe(run)),
     }
     if task == "rank":
         program = f"{folder}/program.py:make"

@@ -19,10 +19,11 @@ import numpy as np
 from experiments import tables
 from experiments.data import OUT, data
 from tpuml import InputError, placement, ranking, scheduling
-from tpuml.core import model_file, settings
+from tpuml.core import settings
 from tpuml.core.hlo import reading
-from tpuml.ranking import pruning
+from tpuml.core.store import model_file
 from tpuml.ranking.formats import indices
+from tpuml.ranking.model import pruning
 
 WORK = OUT / "fuzz"
 _WORDS = [

@@ -9,7 +9,7 @@ from experiments.data import OUT, data
 from experiments.placement import circuits
 from experiments.scheduling import pools
 from tpuml import configure_process, placement, scheduling
-from tpuml.core.clock import Stopwatch
+from tpuml.core.runtime.clock import Stopwatch
 
 LIMITS = (0.001, 1, 3, 10, 30)
 """The first gives the cheapest legal answer."""

@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, settings
 
 from tpuml import configure_process
 from tpuml.cli.main import main
-from tpuml.core import storage
+from tpuml.core.io import buckets
 
 os.environ["JAX_PLATFORMS"] = "cpu"
 # The tests' programs are tiny, and compile three times as fast like this. Later versions of JAX lack the second flag.
@@ -68,7 +68,7 @@ def bucket(tmp_path, monkeypatch):
             yield str(parent).replace(f"{root}/", "gs://") if local(top) != str(top) else parent, folders, names
 
     calls = dict.fromkeys(inspect.signature(epath.testing.mock_epath).parameters, redirected) | {"walk": walk}
-    monkeypatch.setattr(storage, "LEASE_SECONDS", 0.05)
+    monkeypatch.setattr(buckets, "LEASE_SECONDS", 0.05)
     monkeypatch.chdir(tmp_path)
     with epath.testing.mock_epath(**calls):
         yield root

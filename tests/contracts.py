@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from experiments.training import lowering
-from tpuml.core.trainer import Trainer
+from tpuml.core.train.trainer import Trainer
 
 
 def check_step(objective):

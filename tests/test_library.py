@@ -12,7 +12,7 @@ import pytest
 import safetensors.numpy
 
 from tpuml import InputError, placement, ranking, scheduling
-from tpuml.core import model_file
+from tpuml.core.store import model_file
 from tpuml.scheduling import Problem, Task
 
 ROOT = Path(__file__).parents[1]

@@ -1,6 +1,6 @@
 """Learned models for three graph problems: `ranking`, `placement` and `scheduling`."""
 
 from tpuml.core.errors import InputError
-from tpuml.core.process import configure_process
+from tpuml.core.runtime.process import configure_process
 
 __all__ = ["InputError", "configure_process"]

@@ -12,10 +12,11 @@ from experiments import measuring, tables
 from experiments.data import OUT, data
 from experiments.placement import circuits
 from tpuml import configure_process, placement
-from tpuml.core.supervisor import Supervisor
-from tpuml.placement import flow, macros
-from tpuml.placement.search import annealing
-from tpuml.placement.search.legaliser import legalise
+from tpuml.core.runtime.supervisor import Supervisor
+from tpuml.placement.cells import flow
+from tpuml.placement.macros import annealing
+from tpuml.placement.macros.legaliser import legalise
+from tpuml.placement.macros.netlist import Layout, extract
 from tpuml.placement.settings import Solving
 
 REPLACE = {"ibm01": 2.28, "ibm02": 4.76, "ibm03": 6.44, "ibm04": 7.26, "ibm06": 5.81}
@@ -68,13 +69,11 @@ def from_clusters(design: placement.Design, first: placement.Placement, clusters
         macro=np.pad(design.macro, (0, clusters), constant_values=True),
         nets=nets,
     )
-    netlist, supervisor = macros.extract(coarse), Supervisor(None, None)
-    start = macros.Layout.upright(
-        legalise(netlist.size, netlist.canvas, netlist.obstacles, coarse.position[coarse.macro])
-    )
+    netlist, supervisor = extract(coarse), Supervisor(None, None)
+    start = Layout.upright(legalise(netlist.size, netlist.canvas, netlist.obstacles, coarse.position[coarse.macro]))
     layout = annealing.anneal(netlist, start, 2_000_000, np.zeros(1, np.uint64))
-    own = macros.Layout.upright(layout.corner[: design.macro.sum()])
-    return flow.place(design, macros.extract(design), own, Solving(), supervisor)
+    own = Layout.upright(layout.corner[: design.macro.sum()])
+    return flow.place(design, extract(design), own, Solving(), supervisor)
 
 
 def starts() -> None:

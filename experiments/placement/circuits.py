@@ -8,8 +8,8 @@ import numpy as np
 from experiments import literals
 from experiments.data import data
 from tpuml import placement
-from tpuml.placement.macros import extract
-from tpuml.placement.ordering import paper_order
+from tpuml.placement.macros.netlist import extract
+from tpuml.placement.policy.ordering import paper_order
 
 TRAINING = ("ibm06", "ibm08", "ibm10", "ibm11", "ibm12", "ibm14")
 REPORTED = ("ibm01", "ibm02", "ibm03", "ibm04")

@@ -11,8 +11,9 @@ from experiments import tables
 from experiments.data import OUT
 from experiments.placement import circuits
 from tpuml import configure_process, placement
-from tpuml.core.model_file import Model
-from tpuml.placement import features, macros, ordering, policy, trained
+from tpuml.core.store.model_file import Model
+from tpuml.placement.macros.netlist import extract, to_placement
+from tpuml.placement.policy import features, ordering, sampling, trained
 from tpuml.placement.settings import Network
 
 
@@ -24,17 +25,17 @@ def row(name: str, designs: list[placement.Design], place: Callable[[placement.D
 
 
 def greedy_in_paper_order(design: placement.Design) -> placement.Placement:
-    netlist = macros.extract(design)
+    netlist = extract(design)
     posed = features.pose(netlist, Network(), order=ordering.paper_order(netlist))
-    cells = next(policy.rollouts(Network(), None, posed, 0, range(1)))
-    return macros.to_placement(design, policy.layout(netlist, posed, cells))
+    cells = next(sampling.rollouts(Network(), None, posed, 0, range(1)))
+    return to_placement(design, sampling.layout(netlist, posed, cells))
 
 
 def untrained(design: placement.Design) -> Model:
     """The shipped network with fresh weights in its policy."""
     shipped, network = trained.load(None)
-    episode = features.pose(macros.extract(design), network).episode
-    fresh = jax.device_get(jax.jit(lambda: policy.init(network, episode, jax.random.key(0)))())
+    episode = features.pose(extract(design), network).episode
+    fresh = jax.device_get(jax.jit(lambda: sampling.init(network, episode, jax.random.key(0)))())
     return replace(shipped, weights={**shipped.weights, "policy": fresh})
 
 

@@ -10,12 +10,13 @@ from experiments import tables
 from experiments.data import OUT
 from experiments.placement import circuits
 from tpuml import configure_process, placement
-from tpuml.core.clock import Stopwatch
-from tpuml.core.compilation import Compiled
-from tpuml.core.shards import Shards
-from tpuml.core.trainer import Trainer
-from tpuml.placement import autoencoder, features, macros, policy
-from tpuml.placement.token_training import TokenObjective, TokenSettings
+from tpuml.core.runtime.clock import Stopwatch
+from tpuml.core.runtime.jit import Compiled
+from tpuml.core.store.shards import Shards
+from tpuml.core.train.trainer import Trainer
+from tpuml.placement.learn.token_training import TokenObjective, TokenSettings
+from tpuml.placement.macros.netlist import extract
+from tpuml.placement.policy import autoencoder, features, sampling
 
 PAPER = placement.PRESETS["paper"]
 
@@ -23,19 +24,19 @@ PAPER = placement.PRESETS["paper"]
 def speed() -> None:
     network, key = PAPER.network, jax.random.key(0)
     posed, token = (
-        features.pose(macros.extract(circuits.paper_nodes("ibm01")), network),
+        features.pose(extract(circuits.paper_nodes("ibm01")), network),
         np.zeros(autoencoder.CHANNELS, np.float32),
     )
-    weights = jax.jit(lambda: policy.init(network, posed.episode, key))()
+    weights = jax.jit(lambda: sampling.init(network, posed.episode, key))()
 
     def loss(weights: object, episode: features.Episode, cells: jax.Array) -> jax.Array:
-        return policy.imitate(network, policy.Learned(weights, token), episode, cells, 1, key).cross_entropy
+        return sampling.imitate(network, sampling.Learned(weights, token), episode, cells, 1, key).cross_entropy
 
     gradient = Compiled(jax.grad(loss))
     for _ in range(2):  # the second time is warm
         watch = Stopwatch()
-        drawn = list(policy.rollouts(network, policy.Learned(weights, token), posed, 0, range(policy.BATCH)))
-        rollout, watch = watch.cpu_seconds / policy.BATCH, Stopwatch()
+        drawn = list(sampling.rollouts(network, sampling.Learned(weights, token), posed, 0, range(sampling.BATCH)))
+        rollout, watch = watch.cpu_seconds / sampling.BATCH, Stopwatch()
         jax.block_until_ready(gradient(weights, posed.episode, drawn[0].astype(np.float32)))
     tables.header("parameters", "CPU-s per rollout", "CPU-s forward and backward")
     tables.row(f"{sum(array.size for array in jax.tree.leaves(weights)):,}", rollout, watch.cpu_seconds)

@@ -13,11 +13,12 @@ import numpy as np
 from experiments import measuring, tables
 from experiments.data import OUT, data
 from tpuml import configure_process, ranking
-from tpuml.core import memory
+from tpuml.core.runtime import malloc
 from tpuml.core.settings import override
-from tpuml.core.shards import Shards
-from tpuml.ranking import pruning, schema
-from tpuml.ranking.preparing import ranks, statistics
+from tpuml.core.store.shards import Shards
+from tpuml.ranking import schema
+from tpuml.ranking.learn.preparing import ranks, statistics
+from tpuml.ranking.model import pruning
 from tpuml.ranking.settings import presets
 
 CASES = {
@@ -51,16 +52,16 @@ def differences(
     import torch
 
     from experiments.ranking import twin
-    from tpuml.core import graphs
-    from tpuml.core.model_file import Model
-    from tpuml.ranking import features, model
+    from tpuml.core.runtime import padding
+    from tpuml.core.store.model_file import Model
+    from tpuml.ranking.model import features, networks
 
     settings, pruned, count = presets(collection)["paper"], pruning.prune(graph), len(graph.runtime)
     fitted, network = statistics(graph, pruned, np.arange(count)), settings.network
-    shape = [graphs.bucket(size + 1, 8, 64) + spare_nodes for size in pruned.sizes.values()]
+    shape = [padding.bucket(size + 1, 8, 64) + spare_nodes for size in pruned.sizes.values()]
     inputs, real = features.inputs(pruned, fitted, network, shape), np.arange(count + spare_configs) < count
-    configs = graphs.pad_rows(features.configs(pruned, fitted, network, graph.configs.choice, shape[0]), len(real))
-    module, rank = model.ranker(network, graph.is_tile), ranks(graph.runtime)
+    configs = padding.pad_rows(features.configs(pruned, fitted, network, graph.configs.choice, shape[0]), len(real))
+    module, rank = networks.ranker(network, graph.is_tile), ranks(graph.runtime)
     arguments = *jax.device_put((inputs, configs, real)), None
     weights = jax.jit(module.init)(jax.random.key(0), *arguments)["params"]
     weights = jax.tree.map(
@@ -69,7 +70,7 @@ def differences(
 
     def loss(weights: Any) -> Any:
         scores = module.apply({"params": weights}, *arguments)
-        return model.pairwise_hinge(scores, *jax.device_put((graphs.pad_rows(rank, len(real)), real))), scores
+        return networks.pairwise_hinge(scores, *jax.device_put((padding.pad_rows(rank, len(real)), real))), scores
 
     gradient, scores = jax.jit(jax.grad(loss, has_aux=True))(weights)
     other = (twin.Tile() if graph.is_tile else twin.Layout(network.cross_config)).eval()
@@ -110,8 +111,8 @@ def median_seconds(call: Callable[[], Any], repeats: int) -> float:
 
 
 def tpuml_call(folder: Path, configs: int, what: str) -> Callable[[], Any]:
-    from tpuml.core.trainer import Trainer
-    from tpuml.ranking.training import RankingObjective
+    from tpuml.core.train.trainer import Trainer
+    from tpuml.ranking.learn.training import RankingObjective
 
     settings = override(ranking.PRESETS["paper"], {"configs": configs, "shuffles": 1})
     trainer = Trainer(RankingObjective(Shards(folder / "shards"), settings))
@@ -173,7 +174,7 @@ def time_one(who: str, folder: str, configs: str, what: str) -> float:
         configure_process()
         call = tpuml_call(Path(folder), int(configs), what)
     else:
-        memory.reuse_freed_memory()
+        malloc.reuse_freed_memory()
         call = twin_call(Path(folder), int(configs), what, compiled=who == "compiled")
     return median_seconds(call, 3 if folder.endswith("2850") else 9)
 

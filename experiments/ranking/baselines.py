@@ -6,7 +6,8 @@ import lightgbm
 import numpy as np
 from scipy.stats import rankdata
 
-from tpuml.ranking import Graph, choices, pruning
+from tpuml.ranking import Graph
+from tpuml.ranking.model import choices, pruning
 from tpuml.ranking.scoring import runtimes, tau
 
 Table = Callable[[Graph], np.ndarray]

@@ -16,7 +16,7 @@ from experiments import measuring, tables
 from experiments.data import OUT
 from experiments.ranking import corpus
 from tpuml import ranking
-from tpuml.core import arrays
+from tpuml.core.io import npz
 from tpuml.core.settings import override
 from tpuml.ranking.programs import collecting, space
 from tpuml.ranking.programs.timing import Timer
@@ -46,7 +46,7 @@ def families() -> None:
         )
         model, tests, found = trained_on(others, family), [ranking.read(path) for path in paths], []
         for path, graph in zip(paths, tests, strict=True):
-            with arrays.Archive(path) as archive:
+            with npz.Archive(path) as archive:
                 accessed = tau(archive.read(collecting.BYTES), graph.runtime)
             found.append([ranking.score(ranking.predict(graph, model)).kendall_tau, accessed])
         train = [ranking.read(path) for folder in others for path in sorted(folder.glob("*.npz"))]

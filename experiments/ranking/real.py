@@ -12,14 +12,15 @@ from experiments import tables
 from experiments.data import OUT, data
 from experiments.ranking import baselines
 from tpuml import configure_process, ranking
-from tpuml.core.clock import Stopwatch
-from tpuml.core.model_file import Model
-from tpuml.core.objective import Batch, Metrics, Tree
+from tpuml.core.runtime.clock import Stopwatch
 from tpuml.core.settings import override
-from tpuml.core.shards import Shards
-from tpuml.core.trainer import Trainer
+from tpuml.core.store.model_file import Model
+from tpuml.core.store.shards import Shards
+from tpuml.core.train.objective import Batch, Metrics
+from tpuml.core.train.trainer import Trainer
+from tpuml.core.values import Tree
+from tpuml.ranking.learn.training import RankingObjective
 from tpuml.ranking.settings import TILE, Settings, presets
-from tpuml.ranking.training import RankingObjective
 
 WORK = OUT / "ranking"
 GRAPHS = {

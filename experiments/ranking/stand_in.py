@@ -8,9 +8,9 @@ from pathlib import Path
 
 from experiments.data import data
 from tpuml import ranking
-from tpuml.core import files
-from tpuml.ranking.downloading import INDEX_FOLDER
+from tpuml.core.io import files
 from tpuml.ranking.formats import indices
+from tpuml.ranking.formats.downloading import INDEX_FOLDER
 from tpuml.ranking.settings import TILE
 
 

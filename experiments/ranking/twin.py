@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from tpuml.core import model_file
+from tpuml.core.store import model_file
 
 
 class Inputs(NamedTuple):

@@ -5,7 +5,7 @@ import heapq
 import numpy as np
 
 from tpuml import scheduling
-from tpuml.scheduling.instance import build
+from tpuml.scheduling.engine.instance import build
 
 
 def makespan(problem: scheduling.Problem) -> float:

@@ -6,7 +6,7 @@ import numpy as np
 from ortools.sat.python import cp_model
 
 from tpuml import scheduling
-from tpuml.core.kernels import cores
+from tpuml.core.runtime.process import cores
 from tpuml.scheduling.lanes import rows_by_resource
 
 

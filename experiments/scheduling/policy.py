@@ -9,7 +9,7 @@ import numpy as np
 from experiments import tables
 from experiments.scheduling import blocking, sets, tpch
 from tpuml import configure_process, scheduling
-from tpuml.core.clock import Stopwatch
+from tpuml.core.runtime.clock import Stopwatch
 
 MODEL = sys.argv[1] if len(sys.argv) > 1 else None
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from experiments import tables
 from tpuml import configure_process, scheduling
-from tpuml.core.clock import Stopwatch
+from tpuml.core.runtime.clock import Stopwatch
 
 
 def problem(tasks: int, pools: int, capacity: int = 16) -> scheduling.Problem:

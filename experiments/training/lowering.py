@@ -9,10 +9,11 @@ import numpy as np
 from jax.extend import core
 from jax.sharding import AbstractMesh, AxisType, NamedSharding, PartitionSpec
 
-from tpuml.core import platforms
-from tpuml.core.mesh import AXIS
-from tpuml.core.objective import Batch, Tree
-from tpuml.core.trainer import Trainer
+from tpuml.core.runtime import platforms
+from tpuml.core.runtime.mesh import AXIS
+from tpuml.core.train.objective import Batch
+from tpuml.core.train.trainer import Trainer
+from tpuml.core.values import Tree
 
 
 class Lowered(NamedTuple):

@@ -10,11 +10,11 @@ import numpy as np
 from experiments import measuring, tables
 from experiments.data import OUT
 from tpuml import configure_process, placement, ranking, scheduling
-from tpuml.core.objective import Plan
 from tpuml.core.settings import override
-from tpuml.core.shards import Shards
-from tpuml.core.trainer import Trainer
-from tpuml.ranking.training import RankingObjective
+from tpuml.core.store.shards import Shards
+from tpuml.core.train.objective import Plan
+from tpuml.core.train.trainer import Trainer
+from tpuml.ranking.learn.training import RankingObjective
 
 WORK = OUT / "mixes"
 

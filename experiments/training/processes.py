@@ -16,7 +16,7 @@ import numpy as np
 from experiments import tables
 from experiments.data import OUT
 from tpuml import placement, ranking, scheduling
-from tpuml.core import describing
+from tpuml.cli.info import describe
 
 STEPS = 30
 _FLAGS = {
@@ -85,7 +85,7 @@ def results(run: Path) -> dict[str, bytes]:
         str(path.relative_to(run)): path.read_bytes()
         for path in (*run.glob("**/model.safetensors"), *run.glob("best.*"))
     }
-    return logs(run) | best | {"last": describing.describe(run)["weights_sha256"].encode()}
+    return logs(run) | best | {"last": describe(run)["weights_sha256"].encode()}
 
 
 def losses(run: Path) -> list[float]:

@@ -14,21 +14,22 @@ from experiments.data import OUT
 from experiments.training import lowering, mixes
 from experiments.training.lowering import abstract
 from tpuml import placement, ranking, scheduling
-from tpuml.core import platforms
-from tpuml.core.model_file import Model
-from tpuml.core.objective import Objective, Plan
-from tpuml.core.shards import Shards
-from tpuml.core.trainer import Trainer
-from tpuml.placement import autoencoder, macros, trained
-from tpuml.placement import policy as placer
-from tpuml.placement.analytical import descent, system
-from tpuml.placement.finetuning import FinetuningObjective
-from tpuml.placement.token_training import TokenObjective, TokenSettings
-from tpuml.placement.training import PolicyObjective
+from tpuml.core.runtime import platforms
+from tpuml.core.store.model_file import Model
+from tpuml.core.store.shards import Shards
+from tpuml.core.train.objective import Objective, Plan
+from tpuml.core.train.trainer import Trainer
+from tpuml.placement.cells.analytical import descent, system
+from tpuml.placement.learn.finetuning import FinetuningObjective
+from tpuml.placement.learn.token_training import TokenObjective, TokenSettings
+from tpuml.placement.learn.training import PolicyObjective
+from tpuml.placement.macros.netlist import extract
+from tpuml.placement.policy import autoencoder, trained
+from tpuml.placement.policy import sampling as placer
+from tpuml.ranking.learn.training import RankingObjective
 from tpuml.ranking.predicting import score_chunks
-from tpuml.ranking.training import RankingObjective
-from tpuml.scheduling import policy as scheduler
-from tpuml.scheduling.training import SchedulingObjective
+from tpuml.scheduling.learn.training import SchedulingObjective
+from tpuml.scheduling.policy import base as scheduler
 
 DEVICES = (8, 256)
 WORK = OUT / "tpu-check"
@@ -84,9 +85,7 @@ def cases() -> Iterator[tuple[str, Case]]:
     cloning.token_weights = token
     yield "placement policy", Case(cloning, 4, steps, rolling_out)
     tuning, start = replace(placement.FINETUNING_PRESETS["paper"], buffer=1), Model("place", {}, {"token": token})
-    tuner = FinetuningObjective(
-        macros.extract(replace(designs[-1], macros_only=True)), tuning, start, paper.network, True
-    )
+    tuner = FinetuningObjective(extract(replace(designs[-1], macros_only=True)), tuning, start, paper.network, True)
     yield "its fine-tuning", Case(tuner, 4, lambda plan: (counts[-1], plan.bucket[0]), None)
 
     for size in (200, 375, 500, 750, 1000):

@@ -77,9 +77,9 @@ def test_users_names_stay_text_in_tables_plots_and_the_terminal(tpuml, write, tm
 
 def test_a_first_run_says_that_it_compiles_and_needs_no_cache_folder():
     code = """
-from tpuml.core import compilation
+from tpuml.core.runtime import jit
 from tpuml.cli.main import main
-compilation._LOADING_SECONDS = 0.001
+jit._LOADING_SECONDS = 0.001
 raise SystemExit(main(["schedule", "solve", "examples/pipeline.json", "--no-refine"]))
 """
     done = subprocess.run(

@@ -8,11 +8,14 @@ import pytest
 
 from tpuml import placement, ranking, scheduling
 from tpuml.cli.main import main
-from tpuml.placement import congestion, features, finetuning
-from tpuml.placement.analytical import descent
-from tpuml.placement.search import moves, rows
+from tpuml.placement.cells import rows
+from tpuml.placement.cells.analytical import descent
+from tpuml.placement.learn import finetuning
+from tpuml.placement.macros import moves
+from tpuml.placement.metrics import congestion
+from tpuml.placement.policy import features
 from tpuml.ranking.programs import timing
-from tpuml.scheduling import baselines, simulator
+from tpuml.scheduling.engine import rules, simulator
 from tpuml.scheduling.search import tabu
 
 
@@ -48,7 +51,7 @@ def signalled(request, monkeypatch, tmp_path):
 
 @pytest.mark.parametrize(
     "stage",
-    [(baselines, "schedule"), (simulator, "draw"), (tabu, "improve"), (scheduling, "write")],
+    [(rules, "schedule"), (simulator, "draw"), (tabu, "improve"), (scheduling, "write")],
     ids=lambda s: s[1],
 )
 def test_scheduling(signalled, stage):

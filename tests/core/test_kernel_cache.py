@@ -8,7 +8,7 @@ import pytest
 
 LEAF = """
 from typing import NamedTuple
-from tpuml.core.kernels import leaf_kernel
+from tpuml.core.runtime.kernels import leaf_kernel
 SCALE = 10
 class Pair(NamedTuple):
     first: float
@@ -19,7 +19,7 @@ def step(x):
 """
 CALLER = """
 import cached_leaf
-from tpuml.core.kernels import kernel
+from tpuml.core.runtime.kernels import kernel
 @kernel
 def run(pair):
     return cached_leaf.step(pair.first) * cached_leaf.SCALE

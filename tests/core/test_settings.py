@@ -5,7 +5,8 @@ import pytest
 
 import tpuml
 from tpuml import InputError
-from tpuml.core import graphs, settings
+from tpuml.core import settings
+from tpuml.core.runtime import padding
 from tpuml.scheduling import PRESETS
 
 
@@ -23,7 +24,7 @@ def test_bad_settings_are_named(write, text, cause):
 
 
 def test_buckets_are_few_and_tight():
-    buckets = {size: graphs.bucket(size) for size in range(64, 50_000)}
+    buckets = {size: padding.bucket(size) for size in range(64, 50_000)}
     assert all(size <= padded <= 1.5 * size for size, padded in buckets.items())
     assert len(set(buckets.values())) <= 21
 

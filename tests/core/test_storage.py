@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from tpuml import InputError
-from tpuml.core import arrays, files, model_file, sharding, shards, storage, tables
+from tpuml.core.io import buckets, files, npz, tables
 from tpuml.core.settings import Share
+from tpuml.core.store import model_file, shard_writer, shards
 
 
 def make_shards(folder, value=1, made=None, fail_at=None, **options):
@@ -17,25 +18,27 @@ def make_shards(folder, value=1, made=None, fail_at=None, **options):
             raise KeyboardInterrupt
         (made if made is not None else []).append(job.source)
         records = [{"x": np.full((2, 3), value).T}, {"y": np.arange(2**40, 2**40 + 2) + job.source}]
-        return sharding.Entry(str(job.source), {"nodes": 2}, records, {"sum": job.source}, {f"x/{job.source}": b"x"})
+        return shard_writer.Entry(
+            str(job.source), {"nodes": 2}, records, {"sum": job.source}, {f"x/{job.source}": b"x"}
+        )
 
-    recipe = sharding.Recipe(
+    recipe = shard_writer.Recipe(
         task="toy", make=make, options={"value": value}, merge=lambda a, b: {"sum": a["sum"] + b["sum"]}
     )
-    jobs = [sharding.Job("valid" if index == 4 else "train", index, [Path(__file__)]) for index in range(5)]
-    return sharding.write(folder, recipe, jobs, **options)
+    jobs = [shard_writer.Job("valid" if index == 4 else "train", index, [Path(__file__)]) for index in range(5)]
+    return shard_writer.write(folder, recipe, jobs, **options)
 
 
 @pytest.fixture(autouse=True)
 def small_parts(monkeypatch):
-    monkeypatch.setattr(sharding, "PART_JOBS", 2)
+    monkeypatch.setattr(shard_writer, "PART_JOBS", 2)
 
 
 @pytest.mark.parametrize("folder", ["s", "gs://b/s"])
 def test_shards_round_trip_across_files(bucket, folder):
     make_shards(folder, value=3)
     data = shards.Shards(make_shards(folder), "toy").checked()
-    assert (len(data.manifest["files"]), len(storage.contents(data.folder)), data.statistics) == (3, 9, {"sum": 10})
+    assert (len(data.manifest["files"]), len(buckets.contents(data.folder)), data.statistics) == (3, 9, {"sum": 10})
     assert [data.read(item, 1)["y"][0] - 2**40 for item in data.train + data.valid] == [0, 1, 2, 3, 4]
     with pytest.raises(InputError, match="made for `tpuml toy`"):
         shards.Shards(folder, "other")
@@ -127,7 +130,7 @@ def test_archives_refuse_pickles_and_vast_claims(tmp_path):
     np.savez(tmp_path / "a.npz", x=np.array([{}], object))
     with zipfile.ZipFile(tmp_path / "a.npz", "a") as archive, archive.open("y.npy", "w") as member:
         np.lib.format.write_array_header_1_0(member, {"descr": "<f8", "fortran_order": False, "shape": (2**50,)})
-    with arrays.Archive(tmp_path / "a.npz") as archive:
+    with npz.Archive(tmp_path / "a.npz") as archive:
         for name, cause in (("x", "pickled"), ("y", "limit"), ("z", "no array")):
             with pytest.raises(InputError, match=cause):
                 archive.read(name)

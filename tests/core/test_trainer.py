@@ -14,9 +14,12 @@ from experiments.training import lowering
 from tests.contracts import check_step
 from tests.core.toy import Toy
 from tpuml import InputError
-from tpuml.core import checkpoints, graphs, model_file, run, storage
-from tpuml.core.stepping import learning_rate
-from tpuml.core.trainer import Trainer
+from tpuml.core.io import buckets
+from tpuml.core.runtime import padding
+from tpuml.core.store import model_file
+from tpuml.core.train import checkpoints, run
+from tpuml.core.train.step import learning_rate
+from tpuml.core.train.trainer import Trainer
 
 
 def logged(folder):
@@ -98,7 +101,7 @@ def test_a_full_disk_stops_the_run_and_leaves_its_last_checkpoint(tmp_path, whol
 def test_a_run_in_a_bucket_continues_after_its_lease_ends_and_refuses_a_second_trainer(bucket, whole):
     with pytest.raises(SystemExit):
         Trainer(Toy(signal_at=(17, signal.SIGTERM))).fit("gs://b/run")
-    with storage.exclusive(storage.locate("gs://b/run"), ""), pytest.raises(InputError, match="another process"):
+    with buckets.exclusive(buckets.locate("gs://b/run"), ""), pytest.raises(InputError, match="another process"):
         Trainer(Toy()).fit("gs://b/run")
     (bucket / "b/run/.lock").write_text("left by a process that was killed")
     Trainer(Toy(signal_at=(1, signal.SIGTERM))).fit("gs://b/run")
@@ -125,7 +128,7 @@ def test_the_ladder_pads_least_of_all_choices_of_rungs():
         return np.array(rungs)[np.searchsorted(rungs, sizes)].sum()
 
     choices = ([*lower, sizes.max()] for lower in itertools.combinations(np.unique(sizes)[:-1], 3))
-    assert len(found := graphs.ladder(sizes, 4)) == 4
+    assert len(found := padding.ladder(sizes, 4)) == 4
     assert padded(found) == min(map(padded, choices))
 
 

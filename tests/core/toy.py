@@ -6,9 +6,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tpuml.core.model_file import Model
-from tpuml.core.objective import Batch, Evaluation, Objective, Plan
 from tpuml.core.settings import Training
+from tpuml.core.store.model_file import Model
+from tpuml.core.train.objective import Batch, Evaluation, Objective, Plan
 
 
 class Toy(Objective):

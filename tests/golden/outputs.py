@@ -12,17 +12,18 @@ import jax
 import numpy as np
 
 from tpuml import placement, ranking, scheduling
-from tpuml.core import model_file
-from tpuml.placement import features as placement_features
-from tpuml.placement import macros
-from tpuml.placement import policy as placer
-from tpuml.placement import trained as trained_placer
-from tpuml.ranking import features as ranking_features
-from tpuml.ranking import model as rankers
-from tpuml.ranking import preparing, pruning
+from tpuml.core.store import model_file
+from tpuml.placement.macros.netlist import extract
+from tpuml.placement.policy import features as placement_features
+from tpuml.placement.policy import sampling as placer
+from tpuml.placement.policy import trained as trained_placer
+from tpuml.ranking.learn import preparing
+from tpuml.ranking.model import features as ranking_features
+from tpuml.ranking.model import networks as rankers
+from tpuml.ranking.model import pruning
 from tpuml.ranking.settings import TILE, presets
-from tpuml.scheduling import instance
-from tpuml.scheduling import policy as scheduler
+from tpuml.scheduling.engine import instance
+from tpuml.scheduling.policy import base as scheduler
 from tpuml.scheduling.solving import SHIPPED
 
 FOLDER = Path(__file__).parent
@@ -48,7 +49,7 @@ def schedule():
 
 def place():
     design = placement.read(INPUTS / "chip.aux", macros_only=True, count_fixed=True)
-    netlist = macros.extract(design)
+    netlist = extract(design)
     model, network = trained_placer.load(None)
     posed = placement_features.pose(netlist, network)
     return {
@@ -81,7 +82,7 @@ def rank():
 def weight_shapes():
     key = jax.random.key(0)
     problem = scheduling.read(INPUTS / "shop.json")
-    netlist = macros.extract(placement.read(INPUTS / "chip.aux"))
+    netlist = extract(placement.read(INPUTS / "chip.aux"))
     layout = ranking.read(INPUTS / "dataset.npz")
     tile = next(ranking.generate("tile", size=12, configs=4))
 

@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 from tpuml import InputError, placement
-from tpuml.core import files, sharding
-from tpuml.core.shards import Shards
+from tpuml.core.io import files
+from tpuml.core.store import shard_writer
+from tpuml.core.store.shards import Shards
 from tpuml.placement import formats
 
 ROW = "CoreRow Horizontal\n Coordinate : {}\n Height : 2\n Sitewidth : 1\n Sitespacing : 1\n"
@@ -170,7 +171,7 @@ def test_a_written_design_keeps_its_weights_and_its_unplaced_pins(chip, tmp_path
 
 
 def test_a_continued_preparation_notices_a_changed_list_of_nodes(chip, tmp_path, write, monkeypatch):
-    monkeypatch.setattr(sharding, "PART_JOBS", 1)
+    monkeypatch.setattr(shard_writer, "PART_JOBS", 1)
     placement.write(chip, first := tmp_path / "first.aux")
     second, nodes = write("second.aux", "damaged"), write("nodes.txt", "\n".join(chip.names[:20]))
     with pytest.raises(InputError, match="second"):

@@ -9,13 +9,15 @@ from experiments.placement import ispd2005
 from tests.contracts import check_step
 from tpuml import placement
 from tpuml.core.settings import override
-from tpuml.core.shards import Shards
-from tpuml.placement import features, macros, ordering, policy, rollout, scoring, trained, transformer
-from tpuml.placement.finetuning import FinetuningObjective
-from tpuml.placement.model import DecisionTransformer
+from tpuml.core.store.shards import Shards
+from tpuml.placement import scoring
+from tpuml.placement.learn.finetuning import FinetuningObjective
+from tpuml.placement.learn.token_training import TokenObjective, TokenSettings, link_scores
+from tpuml.placement.learn.training import PolicyObjective
+from tpuml.placement.macros.netlist import extract, wirelength
+from tpuml.placement.policy import features, ordering, rollout, sampling, trained, transformer
+from tpuml.placement.policy.network import DecisionTransformer
 from tpuml.placement.settings import Network
-from tpuml.placement.token_training import TokenObjective, TokenSettings, link_scores
-from tpuml.placement.training import PolicyObjective
 
 SMALL = {"grid": 24, "context": 12, "layers": 1, "heads": 2, "width": 8}
 
@@ -32,7 +34,7 @@ def test_the_environment_replays_chipformers_episodes(data, name):
     trace = json.loads(aux.with_suffix(".chipformer_trace.json").read_text())
     design = placement.read(aux, nodes=aux.with_suffix(".chipformer_nodes.txt"))
     netlist, nodes = (
-        macros.extract(design)._replace(canvas=np.full(2, float(trace["canvas"]))),
+        extract(design)._replace(canvas=np.full(2, float(trace["canvas"]))),
         np.flatnonzero(design.macro),
     )
     posed, cells = features.pose(netlist, Network(kind="paper")), np.stack(np.divmod(trace["actions"], 84), axis=1)
@@ -56,7 +58,7 @@ def test_the_environment_replays_chipformers_episodes(data, name):
 
 
 def test_rewards_add_up_to_the_wirelength_on_any_canvas_whatever_the_padding(macros_only):
-    netlist = macros.extract(replace(macros_only, core=macros_only.core * [1, 1, 2.5, 1.2], count_fixed=True))
+    netlist = extract(replace(macros_only, core=macros_only.core * [1, 1, 2.5, 1.2], count_fixed=True))
     posed, outcomes = features.pose(netlist, Network(grid=32)), []
     for episode in (
         posed.episode,
@@ -66,17 +68,15 @@ def test_rewards_add_up_to_the_wirelength_on_any_canvas_whatever_the_padding(mac
     assert np.array_equal(outcomes[0].cells[:20], outcomes[1].cells)
     anchored = np.isfinite(netlist.box[:, 0])
     at_first = netlist.weight[anchored] @ (netlist.box[anchored, 2:] - netlist.box[anchored, :2]).sum(axis=1)
-    length = macros.wirelength(netlist, policy.layout(netlist, posed, np.asarray(outcomes[0].cells)))
+    length = wirelength(netlist, sampling.layout(netlist, posed, np.asarray(outcomes[0].cells)))
     assert at_first - outcomes[0].rewards.sum() * posed.pitch.mean() == pytest.approx(length, rel=1e-4)
 
 
 @pytest.mark.parametrize("kind", ["gated", "paper"])
 def test_the_cache_gives_the_logits_of_the_whole_sequence_and_the_token_counts(macros_only, kind):
     network, random = Network(kind=kind, **SMALL), np.random.default_rng(0)
-    episode = jax.device_put(
-        features.with_steps(features.pose(macros.extract(macros_only), network, grid=24).episode, 12)
-    )
-    shapes = jax.eval_shape(lambda: policy.init(network, episode, jax.random.key(0)))
+    episode = jax.device_put(features.with_steps(features.pose(extract(macros_only), network, grid=24).episode, 12))
+    shapes = jax.eval_shape(lambda: sampling.init(network, episode, jax.random.key(0)))
     weights = {"params": jax.tree.map(lambda leaf: random.normal(0, 0.2, leaf.shape).astype(np.float32), shapes)}
     module = DecisionTransformer(network)
 
@@ -109,7 +109,7 @@ def test_each_step_is_the_same_on_four_devices_and_lowers_for_tpu(shards, macros
         objective = TokenObjective(shards, TokenSettings.within(settings))
     elif part == "finetuning":
         tuning = override(placement.FINETUNING_PRESETS["default"], {"buffer": 8})
-        objective = FinetuningObjective(macros.extract(macros_only), tuning, model, replace(network, **SMALL), True)
+        objective = FinetuningObjective(extract(macros_only), tuning, model, replace(network, **SMALL), True)
     else:
         objective = PolicyObjective(shards, settings)
         objective.token_weights = model.weights["token"]
@@ -143,7 +143,7 @@ def test_train_finetune_and_solve(tpuml, shards, chip, tmp_path):
 
 
 def test_demonstrations_are_stored_as_positions(macros_only, tmp_path):
-    netlist, done = macros.extract(macros_only), placement.solve(macros_only, policy="greedy", samples=1, refine=False)
+    netlist, done = extract(macros_only), placement.solve(macros_only, policy="greedy", samples=1, refine=False)
     placement.write(done, tmp_path / "mine.pl")
     np.savez(tmp_path / "actions.npz", actions=[[84 * 2 + 3, 0]])
     given = [tmp_path / "mine.pl", tmp_path / "actions.npz"]

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 from tpuml import InputError, placement
-from tpuml.core import clock
-from tpuml.placement import congestion, policy
-from tpuml.placement.analytical import descent
-from tpuml.placement.search import legaliser
+from tpuml.core.runtime import clock
+from tpuml.placement.cells.analytical import descent
+from tpuml.placement.macros import legaliser
+from tpuml.placement.metrics import congestion
+from tpuml.placement.policy import sampling
 from tpuml.placement.types import Nets, Routing, Rows
 
 
@@ -39,7 +40,7 @@ def costing(monkeypatch):
 @pytest.mark.parametrize("options", [{}, {"start": "anneal"}, {"refine": False}, {"keep_start": True}])
 @pytest.mark.parametrize("only_macros", [False, True])
 def test_without_time_the_cheapest_legal_answer_is_given(chip, monkeypatch, only_macros, options):
-    for owner, name in ((policy, "rollouts"), (descent, "burst")):
+    for owner, name in ((sampling, "rollouts"), (descent, "burst")):
         monkeypatch.setattr(owner, name, lambda *_: pytest.fail("there was no time for this"))
     found = placement.solve(replace(chip, macros_only=only_macros, halo=(2, 2)), time_limit=1e-6, **options)
     assert (placement.score(found).legal, found.policy) == (True, None)
@@ -57,7 +58,7 @@ def test_global_placement_keeps_pace_with_the_limit_or_gives_up(chip, costing, l
 def test_a_rollout_that_would_be_late_is_dropped_for_a_quick_start(costing):
     design = next(placement.generate("floorplan", 200))
     cheapest = placement.score(placement.solve(design, time_limit=1e-6)).full_hpwl
-    now = costing(policy, "go_on", 1)
+    now = costing(sampling, "go_on", 1)
     began, found = now[0], placement.solve(design, time_limit=3, refine=False)
     assert (now[0] - began < 2, found.policy) == (True, None)
     assert placement.score(found).full_hpwl < 0.7 * cheapest

@@ -8,12 +8,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tpuml import InputError, placement
-from tpuml.core import kernels
-from tpuml.core.supervisor import Supervisor
-from tpuml.placement import congestion, flow, macros, raster, scoring
-from tpuml.placement.analytical import descent, forces, system
-from tpuml.placement.search import moves, rows
-from tpuml.placement.search.legaliser import legalise
+from tpuml.core.runtime import kernels
+from tpuml.core.runtime.supervisor import Supervisor
+from tpuml.placement import scoring
+from tpuml.placement.cells import flow, rows
+from tpuml.placement.cells.analytical import descent, forces, system
+from tpuml.placement.macros import moves
+from tpuml.placement.macros.legaliser import legalise
+from tpuml.placement.macros.netlist import Layout, extract, to_placement
+from tpuml.placement.metrics import congestion, raster
 from tpuml.placement.types import Nets, Rows
 
 
@@ -53,12 +56,10 @@ def test_the_checker_sees_overlap_exactly_when_there_is_some(macros_only, seed):
 
 
 def test_the_annealers_books_match_a_recount(macros_only):
-    netlist = macros.extract(replace(macros_only, count_fixed=True))
-    board = moves.board(netlist, macros.Layout.upright(np.zeros_like(netlist.size)), np.full(20, 0.1))
+    netlist = extract(replace(macros_only, count_fixed=True))
+    board = moves.board(netlist, Layout.upright(np.zeros_like(netlist.size)), np.full(20, 0.1))
     moves.sweep(netlist, board, np.arange(20), 20_000, 100.0, True, kernels.streams(1, 0)[0])
-    result = macros.to_placement(
-        replace(macros_only, count_fixed=True), macros.Layout(board.centre - board.half, board.mirror)
-    )
+    result = to_placement(replace(macros_only, count_fixed=True), Layout(board.centre - board.half, board.mirror))
     assert board.length @ netlist.weight == pytest.approx(placement.score(result).macro_hpwl)
     assert (board.mirror < 0).any()
     depth = (board.half[:, None] + board.half - abs(board.centre[:, None] - board.centre)).min(axis=2).clip(0)

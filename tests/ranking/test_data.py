@@ -5,9 +5,11 @@ import numpy as np
 import pytest
 
 from tpuml import InputError, ranking
-from tpuml.core.shards import Shards
-from tpuml.ranking import choices, configs, preparing, pruning, schema
+from tpuml.core.store.shards import Shards
+from tpuml.ranking import configs, schema
 from tpuml.ranking.formats import indices
+from tpuml.ranking.learn import preparing
+from tpuml.ranking.model import choices, pruning
 
 
 def stored(shards, item):

@@ -5,7 +5,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from tpuml.ranking.downloading import SPLITS
+from tpuml.ranking.formats.downloading import SPLITS
 
 
 def archive(members):

@@ -6,14 +6,14 @@ import pytest
 
 from tests.contracts import check_step
 from tpuml import ranking
-from tpuml.core import graphs, platforms
-from tpuml.core.model_file import Model
+from tpuml.core.runtime import padding, platforms
 from tpuml.core.settings import override
-from tpuml.core.shards import Shards
-from tpuml.ranking import features, model, preparing, pruning
-from tpuml.ranking.model import layers, winners
+from tpuml.core.store.model_file import Model
+from tpuml.core.store.shards import Shards
+from tpuml.ranking.learn import preparing
+from tpuml.ranking.learn.training import RankingObjective
+from tpuml.ranking.model import features, layers, networks, pruning, winners
 from tpuml.ranking.settings import TILE, presets
-from tpuml.ranking.training import RankingObjective
 
 
 def padded(graph, network, spare_nodes=0, spare_configs=0):
@@ -23,7 +23,7 @@ def padded(graph, network, spare_nodes=0, spare_configs=0):
         preparing.statistics(graph, pruned, np.arange(count)),
         [n + spare_nodes for n in features.bucket(**pruned.sizes)],
     )
-    configs = graphs.pad_rows(
+    configs = padding.pad_rows(
         features.configs(pruned, fitted, network, graph.configs.choice, shape[0]), count + spare_configs
     )
     return fitted, jax.device_put(
@@ -43,7 +43,7 @@ def random_weights(module, arguments):
 
 def test_the_hinge_loss_by_hand():
     arguments = np.array([0.0, 0.5, 3, 9]), np.array([0, 1, 1, 0]), np.arange(4) < 3
-    assert model.pairwise_hinge(*jax.device_put(arguments)) == pytest.approx(0.5 / 9)
+    assert networks.pairwise_hinge(*jax.device_put(arguments)) == pytest.approx(0.5 / 9)
 
 
 def test_gelu_is_the_exact_one_and_dropout_is_fair():
@@ -66,7 +66,7 @@ def test_gelu_is_the_exact_one_and_dropout_is_fair():
 )
 def test_the_papers_networks_have_the_winners_parameters(graph, collection, parameters):
     network = presets(collection)["paper"].network
-    weights = random_weights(model.ranker(network, False), padded(graph, network)[1])
+    weights = random_weights(networks.ranker(network, False), padded(graph, network)[1])
     assert sum(leaf.size for leaf in jax.tree.leaves(weights)) == parameters + 16  # theirs has no row for `tan`
 
 
@@ -76,7 +76,7 @@ def test_neither_padding_nor_pieces_change_scores_or_gradients(graph, tile, coll
         replace(presets(collection)[preset].network, width=16),
         (tile if collection else graph).with_rows(np.arange(6)),
     )
-    module = model.ranker(network, graph.is_tile)
+    module = networks.ranker(network, graph.is_tile)
     weights = random_weights(module, tight := padded(graph, network)[1])
 
     def outcome(arguments):
@@ -107,7 +107,7 @@ def test_predict_merges_equal_nodes_exactly_and_spreads_chunks_over_devices(grap
     )
     assert sorted(features.merged(pruning.prune(graph))[1])[-2:] == [1, 3]
     settings = override(presets("layout:xla:random")["paper"], {"network": {"width": 16}, "chunk": 8})
-    (fitted, arguments), module = padded(graph, settings.network), model.ranker(settings.network, False)
+    (fitted, arguments), module = padded(graph, settings.network), networks.ranker(settings.network, False)
     weights = random_weights(module, arguments)
     predicted = ranking.predict(graph, Model("rank", asdict(settings), weights, fitted)).scores
     np.testing.assert_allclose(predicted, jax.jit(module.apply)({"params": weights}, *arguments, None), atol=1e-5)

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 
 from tpuml import scheduling
-from tpuml.core.supervisor import Supervisor
-from tpuml.scheduling import Problem, Task, policy, ready_tree, simulator
-from tpuml.scheduling.instance import build
+from tpuml.core.runtime.supervisor import Supervisor
+from tpuml.scheduling import Problem, Task
+from tpuml.scheduling.engine import ready_tree, simulator
+from tpuml.scheduling.engine.instance import build
+from tpuml.scheduling.policy import base
 from tpuml.scheduling.search import justification
 
 
@@ -52,7 +54,7 @@ def test_a_search_of_shared_pools_visits_few_nodes(monkeypatch):
 
 def test_without_time_for_the_policy_the_rule_answers(monkeypatch):
     problem = next(scheduling.generate("taillard"))
-    monkeypatch.setattr(policy.Policy, "outputs", lambda *_: pytest.fail("the encoder ran"))
+    monkeypatch.setattr(base.Policy, "outputs", lambda *_: pytest.fail("the encoder ran"))
     found = scheduling.solve(problem, time_limit=1e-6)
     assert found.policy == "critical-path"
     assert np.array_equal(found.start, scheduling.solve(problem, policy="critical-path", refine=False).start)

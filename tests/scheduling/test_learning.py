@@ -8,12 +8,15 @@ import pytest
 
 from tests.contracts import check_step
 from tpuml import scheduling
-from tpuml.core import graphs, kernels
+from tpuml.core.runtime import kernels, padding
 from tpuml.core.settings import override
-from tpuml.core.shards import Shards
-from tpuml.scheduling import instance, paper_features, policy, simulator, topoformer
-from tpuml.scheduling.paper_features import Relation
-from tpuml.scheduling.training import SchedulingObjective, sample_weights
+from tpuml.core.store.shards import Shards
+from tpuml.scheduling.engine import instance, simulator
+from tpuml.scheduling.learn.training import SchedulingObjective, sample_weights
+from tpuml.scheduling.policy import base
+from tpuml.scheduling.policy.topoformer import features as paper_features
+from tpuml.scheduling.policy.topoformer.features import Relation
+from tpuml.scheduling.policy.topoformer.network import order_log_probability
 
 SMALL = {"network": {"layers": 1, "width": 8, "heads": 1, "head_size": 4}, "samples": 16, "graphs": 3}
 
@@ -46,10 +49,8 @@ def test_order_probabilities_match_enumeration_and_sampling():
     odds = np.exp(logits)
     expected = [np.prod([odds[task] / odds[list(order[i:])].sum() for i, task in enumerate(order)]) for order in orders]
     arguments = logits, np.array([(*order, 4) for order in orders]), np.arange(5) < 4
-    np.testing.assert_allclose(
-        np.exp(topoformer.order_log_probability(*jax.device_put(arguments))), expected, rtol=1e-5
-    )
-    drawn = Counter(map(tuple, policy.gumbel_orders(logits[:4], np.ones(40_000), (0,)).tolist()))
+    np.testing.assert_allclose(np.exp(order_log_probability(*jax.device_put(arguments))), expected, rtol=1e-5)
+    drawn = Counter(map(tuple, base.gumbel_orders(logits[:4], np.ones(40_000), (0,)).tolist()))
     np.testing.assert_allclose([drawn[order] / 40_000 for order in orders], expected, atol=0.008)
 
 
@@ -77,7 +78,7 @@ def test_every_loss_favours_the_best_sample(loss):
 
 @pytest.mark.parametrize("preset", ["default", "paper"])
 def test_padding_and_neighbours_change_nothing(preset):
-    chosen = policy.make(override(scheduling.PRESETS[preset], SMALL), {"resource_types": 3})
+    chosen = base.make(override(scheduling.PRESETS[preset], SMALL), {"resource_types": 3})
     problems = [next(scheduling.generate("layered", size)) for size in (30, 50)]
 
     def padded(problem, nodes):
@@ -88,17 +89,17 @@ def test_padding_and_neighbours_change_nothing(preset):
         np.random.default_rng(0),
     )
     weights = jax.tree.map(lambda leaf: random.normal(0, 0.3, leaf.shape).astype(np.float32), shapes["params"])
-    alone = policy.encode(chosen.module, weights, graphs.stack([padded(problems[0], 32)]))
-    together = policy.encode(chosen.module, weights, graphs.stack([padded(problem, 96) for problem in problems]))
+    alone = base.encode(chosen.module, weights, padding.stack([padded(problems[0], 32)]))
+    together = base.encode(chosen.module, weights, padding.stack([padded(problem, 96) for problem in problems]))
     np.testing.assert_allclose(together[0][0, :30], alone[0][0, :30], atol=2e-4, rtol=1e-4)
     np.testing.assert_allclose(together[1][0], alone[1][0], rtol=1e-4)
 
 
 def test_a_bucket_compiles_once():
     scheduling.solve(next(scheduling.generate("jobshop", 20)), samples=1, refine=False)
-    before = len(policy.encode.programs)
+    before = len(base.encode.programs)
     scheduling.solve(next(scheduling.generate("staged", 45)), samples=1, refine=False)
-    assert len(policy.encode.programs) == before
+    assert len(base.encode.programs) == before
 
 
 @pytest.mark.parametrize("preset", ["default", "leanings", "paper"])

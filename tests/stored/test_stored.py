@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from tpuml import placement, ranking, scheduling
-from tpuml.core import model_file
 from tpuml.core.settings import override
+from tpuml.core.store import model_file
 
 PACKAGES = {"rank": ranking, "schedule": scheduling, "place": placement}
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from experiments.training import processes
 from tpuml.cli.main import main
-from tpuml.core import run
+from tpuml.core.train import run
 
 if __name__ == "__main__":
     for task in ("rank", "schedule", "place"):

@@ -9,9 +9,10 @@ from typing import Annotated, Any, TypeVar
 import tyro
 
 from tpuml.cli import output, repeats
-from tpuml.core import outputs, settings
-from tpuml.core.clock import Stopwatch, start_up
+from tpuml.core import settings
 from tpuml.core.errors import InputError
+from tpuml.core.io import outputs
+from tpuml.core.runtime.clock import Stopwatch, start_up
 
 T = TypeVar("T")
 Inline = Annotated[T, tyro.conf.arg(name="")]
@@ -36,7 +37,7 @@ class Display:
         """Fail before the work, not after it."""
         if self.plot:
             with start_up():
-                from tpuml.core import figures
+                from tpuml.core.io import figures
             outputs.check(self.plot, figures.kind_of(self.plot), inputs)
             if results > 1:
                 raise InputError(f"--plot draws one input, and there are {results}; name one")
@@ -105,7 +106,7 @@ def write_generated(package: Any, suffix: str, out: Path, family: str, as_json: 
 
 
 def write_shards(package: Any, inputs: Sequence[Path], out: Path, as_json: bool, **options: Any) -> None:
-    from tpuml.core.shards import Shards
+    from tpuml.core.store.shards import Shards
 
     outputs.check_folder(out)
     prepare = package.prepare

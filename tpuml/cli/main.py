@@ -11,8 +11,8 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from tpuml.core import process, signals
 from tpuml.core.errors import InputError
+from tpuml.core.runtime import process, signals
 
 GROUPS = {
     "rank": ("which compiler config makes an XLA graph fastest", "ranking"),

@@ -6,8 +6,8 @@ from contextlib import AbstractContextManager, nullcontext, redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from tpuml.core import files
-from tpuml.core.clock import Stopwatch
+from tpuml.core.io import files
+from tpuml.core.runtime.clock import Stopwatch
 
 ILLEGAL = 1
 """The exit status for a solution that breaks a rule or a limit."""

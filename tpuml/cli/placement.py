@@ -9,9 +9,10 @@ from typing import Any
 from tpuml import placement
 from tpuml.cli import flags, output
 from tpuml.cli.flags import Display, Inline, Positional
-from tpuml.core import files, signals
-from tpuml.core.clock import Stopwatch, start_up
 from tpuml.core.errors import InputError
+from tpuml.core.io import files
+from tpuml.core.runtime import signals
+from tpuml.core.runtime.clock import Stopwatch, start_up
 from tpuml.core.settings import Share
 from tpuml.placement.settings import EPISODES, TASK, Expert, Problem, Solving
 
@@ -74,7 +75,7 @@ def solve(
             or - for standard output.
         model: A run or a model file. By default, the shipped weights.
     """
-    from tpuml.core import model_file
+    from tpuml.core.store import model_file
     from tpuml.placement import formats
 
     watch, read = _read(design, problem)

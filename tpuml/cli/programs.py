@@ -7,8 +7,9 @@ from statistics import median
 from tpuml import ranking
 from tpuml.cli import flags, output
 from tpuml.cli.flags import Positional
-from tpuml.core import outputs, signals
-from tpuml.core.clock import Stopwatch, start_up
+from tpuml.core.io import outputs
+from tpuml.core.runtime import signals
+from tpuml.core.runtime.clock import Stopwatch, start_up
 from tpuml.ranking.settings import BUDGET, Policy
 
 
@@ -86,7 +87,7 @@ def tune(
         seed: Seed of the search.
     """
     with start_up():
-        from tpuml.core import model_file
+        from tpuml.core.store import model_file
         from tpuml.ranking.programs.tuned import KIND
 
         tuner = ranking.tune

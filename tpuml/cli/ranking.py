@@ -8,9 +8,9 @@ from typing import Any
 from tpuml import ranking
 from tpuml.cli import flags, output, programs
 from tpuml.cli.flags import Display, Inline, Positional, Repeated
-from tpuml.core import files, outputs
-from tpuml.core.clock import Stopwatch, start_up
 from tpuml.core.errors import located
+from tpuml.core.io import files, outputs
+from tpuml.core.runtime.clock import Stopwatch, start_up
 from tpuml.core.settings import Share
 from tpuml.ranking.settings import TASK
 
@@ -99,7 +99,7 @@ def predict(
         explain: List the layout choices that set the best config apart from the commonest ones.
         seed: Seed of how configs are dealt into chunks.
     """
-    from tpuml.core import model_file
+    from tpuml.core.store import model_file
     from tpuml.ranking.formats import SUFFIXES, submission
 
     paths, rows, shown = files.find(graphs, SUFFIXES), [], _Shown(display)

@@ -11,9 +11,11 @@ import tyro
 from tpuml import scheduling
 from tpuml.cli import flags, output
 from tpuml.cli.flags import Display, Inline, Positional, Repeated
-from tpuml.core import files, outputs, settings, signals, tables
-from tpuml.core.clock import Stopwatch, start_up
+from tpuml.core import settings
 from tpuml.core.errors import InputError, listed
+from tpuml.core.io import files, outputs, tables
+from tpuml.core.runtime import signals
+from tpuml.core.runtime.clock import Stopwatch, start_up
 from tpuml.scheduling.settings import TASK, Format, Roofline, Solving
 
 
@@ -90,7 +92,7 @@ def solve(
             folder that gets STEM.json for each.
         model: A run or a model file. By default, the shipped weights.
     """
-    from tpuml.core import model_file
+    from tpuml.core.store import model_file
     from tpuml.scheduling.formats import SUFFIXES, schedules
 
     paths = files.find(inputs, SUFFIXES, schedules.recognises)

@@ -12,9 +12,9 @@ import numpy as np
 import safetensors.numpy
 from jax.experimental import multihost_utils
 
-from tpuml.core import process
-from tpuml.core.clock import start_up
 from tpuml.core.errors import InputError
+from tpuml.core.runtime import process
+from tpuml.core.runtime.clock import start_up
 from tpuml.core.settings import Hosts
 
 T = TypeVar("T")

@@ -1,7 +1,6 @@
 """Settings that every trained model has, and how presets, TOML files and overrides combine."""
 
 import numbers
-import os
 import re
 import tomllib
 from collections.abc import Mapping
@@ -10,8 +9,8 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 import msgspec
 
-from tpuml.core import files
 from tpuml.core.errors import InputError, located
+from tpuml.core.io import files
 from tpuml.core.values import builtin
 
 Count = Annotated[int, msgspec.Meta(ge=1, le=10**9)]
@@ -101,11 +100,6 @@ class Search:
     """Wall-clock seconds per input, start-up aside. Without it, a fixed, repeatable amount of work."""
     seed: Natural = 0
     """Seed of sampling and search."""
-
-
-def cores() -> int:
-    """The cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def parse(kind: type[S], values: Mapping[str, Any]) -> S:

@@ -1,7 +1,10 @@
-"""Arguments as Python programs pass them."""
+"""Values as Python programs pass them."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
+
+Tree = Any
+"""Arrays in nested tuples and dictionaries, as JAX maps over them."""
 
 
 def several(values: Any) -> list[Any]:

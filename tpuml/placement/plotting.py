@@ -6,9 +6,10 @@ from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from tpuml.core import figures, files
 from tpuml.core.errors import InputError
-from tpuml.placement import congestion, scoring
+from tpuml.core.io import figures, files
+from tpuml.placement import scoring
+from tpuml.placement.metrics import congestion
 from tpuml.placement.types import Placement
 
 _MOST_WIRES = 4000
@@ -43,14 +44,15 @@ def thumbnail(placement: Placement) -> np.ndarray:
 
 def plot_masks(placement: Placement, step: int, path: files.PathLike | None = None) -> Figure:
     """The view, wire and position masks at one step of replaying a placement's macros on the grid."""
-    from tpuml.core.compilation import Compiled  # a plain layout is drawn without JAX
-    from tpuml.placement import features, macros, rollout
+    from tpuml.core.runtime.jit import Compiled  # a plain layout is drawn without JAX
+    from tpuml.placement.macros.netlist import extract, to_layout
+    from tpuml.placement.policy import features, rollout
     from tpuml.placement.settings import Network
 
-    posed = features.pose(macros.extract(placement.design), Network())
+    posed = features.pose(extract(placement.design), Network())
     if not 0 <= step < len(posed.order):
         raise InputError(f"there is no step {step}; choose one from 0 to {len(posed.order) - 1}")
-    corners = macros.to_layout(placement).corner[posed.order[: step + 1]] / posed.pitch
+    corners = to_layout(placement).corner[posed.order[: step + 1]] / posed.pitch
     seen = Compiled(rollout.last_observation)(features.with_steps(posed.episode, step + 1), corners)
     panels = {
         "view": (seen.view, "Blues"),

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tpuml.core.clock import start_up
 from tpuml.core.errors import listed
-from tpuml.placement import congestion
+from tpuml.core.runtime.clock import start_up
+from tpuml.placement.metrics import congestion
 from tpuml.placement.types import Design, Placement, Rows
 
 TOLERANCE = 1e-10
@@ -37,7 +37,7 @@ class Score:
         if self.placement.design.routing is None:
             return {}
         with start_up():
-            from tpuml.placement import proxy  # needs Numba, which other formats are scored without
+            from tpuml.placement.metrics import proxy  # needs Numba, which other formats are scored without
 
         return proxy.costs(self.placement, self.full_hpwl)._asdict()
 

@@ -6,13 +6,15 @@ from functools import partial
 import numpy as np
 
 from tpuml.core import settings
-from tpuml.core.clock import Stopwatch
 from tpuml.core.errors import InputError, located
-from tpuml.core.supervisor import Overdue, Supervisor
-from tpuml.placement import alignment, congestion, flow, macro_stage, macros, quick, trained
-from tpuml.placement.macros import Layout, Macros
+from tpuml.core.runtime.clock import Stopwatch
+from tpuml.core.runtime.supervisor import Overdue, Supervisor
+from tpuml.placement.cells import detailed, flow
+from tpuml.placement.macros import alignment, annealing, proxy_annealing, quick
+from tpuml.placement.macros.netlist import Layout, Macros, extract, to_placement
+from tpuml.placement.metrics import congestion
+from tpuml.placement.policy import layouts, trained
 from tpuml.placement.scoring import hpwl, score
-from tpuml.placement.search import annealing, detailed, proxy_annealing
 from tpuml.placement.settings import Solving
 from tpuml.placement.types import Design, Placement, TooCongested
 
@@ -117,14 +119,14 @@ class _Solver:
             return given
         if kept and design.standard_cells.any():
             return detailed.refine(given, options.seed, self.supervisor)
-        netlist = macros.extract(design)
+        netlist = extract(design)
         if np.any(design.movable & ~design.macro):
             start = self._start(netlist)
             placement = flow.place(design, netlist, start, options, self.supervisor, swelling)
         else:
             layout = self._macros_alone(netlist, swelling)
             layout = self.supervisor.insist(partial(alignment.aligned, design, netlist, layout))
-            placement = macros.to_placement(design, layout)
+            placement = to_placement(design, layout)
         counted = design.macro | design.anchors if design.macros_only else None
         return min(given, placement, key=lambda result: hpwl(result, counted)) if kept else placement
 
@@ -132,7 +134,7 @@ class _Solver:
         """What the mixed-size flow begins with. Asking for anything of the policy makes it the start."""
         options = self.options
         if options.keep_start:
-            macro_stage.given(self.design, netlist)
+            layouts.given(self.design, netlist)
             return Placement.given(self.design)
         asks_for_policy = self.model or options.samples or options.policy != "learned" or not options.refine
         start = options.start or ("policy" if asks_for_policy else "none")
@@ -151,10 +153,10 @@ class _Solver:
     def _layout(self, netlist: Macros, anneal: bool) -> Layout:
         options = self.options
         if options.keep_start:
-            starts = [macro_stage.given(self.design, netlist)]
+            starts = [layouts.given(self.design, netlist)]
         else:
             with self.supervisor.share(_ROLLOUT_SHARE if anneal and not options.samples else 1):
-                starts = macro_stage.sample(netlist, options.policy, self.model, options, self.supervisor)
+                starts = layouts.sample(netlist, options.policy, self.model, options, self.supervisor)
             self.samples = len(starts)
             starts = starts or [quick.layout(netlist, self.supervisor)]
         return annealing.refine(netlist, starts, options.seed, self.supervisor) if anneal else starts[0]

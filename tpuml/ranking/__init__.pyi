@@ -1,12 +1,14 @@
-from .downloading import download as download
 from .explaining import explain as explain
 from .formats import read as read
 from .formats import read_rankings as read_rankings
 from .formats import write as write
+from .formats.downloading import download as download
 from .generating import generate as generate
+from .learn.preparing import prepare as prepare
+from .learn.presets import presets_for as presets_for
+from .learn.training import train as train
 from .plotting import plot as plot
 from .predicting import predict as predict
-from .preparing import prepare as prepare
 from .programs.collecting import collect as collect
 from .programs.converting import convert as convert
 from .programs.tuned import Tuned as Tuned
@@ -14,7 +16,5 @@ from .programs.tuned import apply as apply
 from .programs.tuning import tune as tune
 from .scoring import score as score
 from .settings import PRESETS as PRESETS
-from .suiting import presets_for as presets_for
-from .training import train as train
 from .types import Graph as Graph
 from .types import Ranking as Ranking

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tpuml.core import files
 from tpuml.core.errors import InputError
-from tpuml.core.model_file import Model
+from tpuml.core.io import files
+from tpuml.core.store.model_file import Model
 from tpuml.ranking import schema
 from tpuml.ranking.predicting import predict
 from tpuml.ranking.types import Ranking

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from tpuml.core import figures, files
+from tpuml.core.io import figures, files
 from tpuml.ranking.scoring import runtimes, score
 from tpuml.ranking.types import Ranking
 

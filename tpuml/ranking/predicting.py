@@ -9,14 +9,16 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, PartitionSpec
 
-from tpuml.core import files, graphs, platforms, settings
-from tpuml.core.clock import start_up
-from tpuml.core.compilation import Compiled
+from tpuml.core import settings
 from tpuml.core.errors import InputError
-from tpuml.core.mesh import AXIS, DataParallel
-from tpuml.core.model_file import Model
-from tpuml.ranking import features, model, pruning, trained
-from tpuml.ranking.pruning import Pruned
+from tpuml.core.io import files
+from tpuml.core.runtime import padding, platforms
+from tpuml.core.runtime.clock import start_up
+from tpuml.core.runtime.jit import Compiled
+from tpuml.core.runtime.mesh import AXIS, DataParallel
+from tpuml.core.store.model_file import Model
+from tpuml.ranking.model import features, networks, pruning, trained
+from tpuml.ranking.model.pruning import Pruned
 from tpuml.ranking.settings import COLLECTIONS, TILE, Settings
 from tpuml.ranking.types import Graph, Ranking
 
@@ -78,14 +80,14 @@ def config_scores(trained_model: Model, pruned: Pruned, choice: np.ndarray, seed
     shape = features.bucket(**pruned.sizes, per_doubling=8 if network.kind == "winners" else 2)
     random, size, shuffles, copies = np.random.default_rng(seed), chosen.chunk, chosen.shuffles, np.arange(len(choice))
     if tile:  # there are thousands of small graphs, so few shapes matter more than padding
-        nodes = graphs.bucket(max(pruned.sizes.values()) + 1, 64, 1)
+        nodes = padding.bucket(max(pruned.sizes.values()) + 1, 64, 1)
         shape, size, shuffles = (nodes, nodes, nodes), min(size, 512), 1
     elif network.kind == "summed" or not network.cross_config:
         _, first, copies = np.unique(choice, axis=0, return_index=True, return_inverse=True)
         choice, shuffles = choice[first], 1
-        size = min(size, graphs.bucket(_SEPARATE_VALUES // (shape[0] * network.width), 8, 1))
+        size = min(size, padding.bucket(_SEPARATE_VALUES // (shape[0] * network.width), 8, 1))
     inputs = features.inputs(pruned, trained_model.statistics, network, shape, count)
-    shared, module = parallel.replicate((trained_model.weights, inputs)), model.ranker(network, tile)
+    shared, module = parallel.replicate((trained_model.weights, inputs)), networks.ranker(network, tile)
     shuffles = shuffles if len(choice) > size else 1
     chunks = [
         rows

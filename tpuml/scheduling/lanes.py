@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tpuml.core.kernels import kernel
+from tpuml.core.runtime.kernels import kernel
 from tpuml.scheduling.types import Problem, Schedule
 
 NO_RESOURCE = "(no resource)"

@@ -5,9 +5,9 @@ from matplotlib import colormaps
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 
-from tpuml.core import figures, files
+from tpuml.core.io import figures, files
 from tpuml.scheduling import lanes
-from tpuml.scheduling.instance import components
+from tpuml.scheduling.engine.instance import components
 from tpuml.scheduling.types import Schedule
 
 _MOST_NAMED = 60

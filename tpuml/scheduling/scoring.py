@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from tpuml.core.errors import InputError, listed
-from tpuml.core.tables import plain
-from tpuml.scheduling import bounds, instance
+from tpuml.core.io.tables import plain
+from tpuml.scheduling.engine import bounds, instance
 from tpuml.scheduling.lanes import rows_by_resource
 from tpuml.scheduling.types import LARGEST_WHOLE, PRECISION, Problem, Schedule, shortest
 

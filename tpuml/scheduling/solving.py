@@ -5,13 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
-from tpuml.core import files, model_file, settings
-from tpuml.core.clock import Stopwatch, start_up
+from tpuml.core import settings
 from tpuml.core.errors import located
-from tpuml.core.model_file import Model
-from tpuml.core.supervisor import Supervisor
-from tpuml.scheduling import baselines, bounds
-from tpuml.scheduling.instance import Instance, build
+from tpuml.core.io import files
+from tpuml.core.runtime.clock import Stopwatch, start_up
+from tpuml.core.runtime.supervisor import Supervisor
+from tpuml.core.store import model_file
+from tpuml.core.store.model_file import Model
+from tpuml.scheduling.engine import bounds, rules
+from tpuml.scheduling.engine.instance import Instance, build
 from tpuml.scheduling.scoring import check_resolution, score
 from tpuml.scheduling.search import population
 from tpuml.scheduling.settings import TASK, Solving
@@ -65,9 +67,9 @@ def _starts(
 ) -> tuple[list[np.ndarray], str, int]:
     """Schedules, best first; the policy that made them, and how many it drew."""
     if search.policy != "learned" or not problem.duration.any():
-        return [baselines.schedule(instance, search.policy)], search.policy, 1
+        return [rules.schedule(instance, search.policy)], search.policy, 1
     # The rule goes first, so that there is an answer whenever the time ends. Search is never worse than it.
-    by_rule = baselines.schedule(instance, _RULE)
+    by_rule = rules.schedule(instance, _RULE)
     starts, drawn = _sample(problem, instance, model, search, bounds.goal(instance, bound), supervisor)
     if not starts:
         return [by_rule], _RULE, 1
@@ -89,7 +91,7 @@ def _sample(
 ) -> tuple[list[np.ndarray], int]:
     """The best of the policy's schedules, if there is time for any, and how many were drawn, the likeliest first."""
     with start_up():
-        from tpuml.scheduling import policy as policies
+        from tpuml.scheduling.policy import base as policies
 
         model = _shipped() if source is None else model_file.load(source, TASK)
         policy = policies.of_model(model)

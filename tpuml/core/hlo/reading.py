@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 from google.protobuf.message import DecodeError
 
-from tpuml.core import files, process, tables
 from tpuml.core.errors import InputError, located
 from tpuml.core.hlo import sources
 from tpuml.core.hlo.schema import Message, message
+from tpuml.core.io import files, tables
+from tpuml.core.runtime import process
 
 MAX_INSTRUCTIONS = 2_000_000
 _ADVICE = "save `jax.jit(f).lower(*arguments).as_text('hlo')`, or name FILE.py:NAME"

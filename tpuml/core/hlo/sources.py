@@ -9,8 +9,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from tpuml.core import files, process
 from tpuml.core.errors import InputError
+from tpuml.core.io import files
+from tpuml.core.runtime import process
 
 SUFFIXES = (".pb", ".hlo")
 

@@ -4,11 +4,12 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from tpuml.core import files, outputs, settings
+from tpuml.core import settings
 from tpuml.core.errors import InputError, located
+from tpuml.core.io import files, outputs
 from tpuml.core.values import several
-from tpuml.placement import problem
 from tpuml.placement.formats import bookshelf, bookshelf_writing, circuit_training, lefdef
+from tpuml.placement.formats.options import pose
 from tpuml.placement.settings import Problem
 from tpuml.placement.types import Design, Placement
 
@@ -22,10 +23,10 @@ def read(path: files.PathLike, **options: Any) -> Design:
     if files.suffix(path) not in SUFFIXES:
         raise InputError(f"{path}: is not a design; name a file that ends in one of {', '.join(SUFFIXES)}")
     if files.suffix(path) == ".def":
-        return problem.pose(lefdef.read(path, chosen.lef), chosen)
+        return pose(lefdef.read(path, chosen.lef), chosen)
     if files.suffix(path) == ".pb.txt":
-        return problem.pose(circuit_training.read(path, chosen.plc), chosen)
-    return problem.pose(bookshelf.read(path), chosen)
+        return pose(circuit_training.read(path, chosen.plc), chosen)
+    return pose(bookshelf.read(path), chosen)
 
 
 def read_placement(design: Design, path: files.PathLike) -> Placement:

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from tpuml.core import files, outputs, tables
 from tpuml.core.errors import InputError, located
-from tpuml.core.tables import number, plain
+from tpuml.core.io import files, outputs, tables
+from tpuml.core.io.tables import number, plain
 from tpuml.placement.formats.names import Names
 from tpuml.placement.types import MAX_NODES, ORIENTATIONS, Design, Nets, Placement, Rows
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from tpuml.core import files, outputs
 from tpuml.core.errors import InputError
-from tpuml.core.tables import plain
+from tpuml.core.io import files, outputs
+from tpuml.core.io.tables import plain
 from tpuml.placement.formats import bookshelf
 from tpuml.placement.formats.names import Names
 from tpuml.placement.types import ORIENTATIONS, Design, Placement, Rows

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tpuml.core import files, outputs
 from tpuml.core.errors import InputError, located
-from tpuml.core.tables import number, plain, without_title
+from tpuml.core.io import files, outputs
+from tpuml.core.io.tables import number, plain, without_title
 from tpuml.placement.formats.names import Names
 from tpuml.placement.types import ORIENTATIONS, Design, Nets, Placement, Routing
 

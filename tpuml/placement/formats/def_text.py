@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from tpuml.core import files
 from tpuml.core.errors import InputError
-from tpuml.core.tables import number
+from tpuml.core.io import files
+from tpuml.core.io.tables import number
 from tpuml.placement.formats.lef import blanked
 from tpuml.placement.types import ORIENTATIONS
 

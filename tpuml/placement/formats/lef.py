@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from tpuml.core import files
 from tpuml.core.errors import InputError, located
-from tpuml.core.tables import number
+from tpuml.core.io import files
+from tpuml.core.io.tables import number
 
 _NAMED_BLOCKS = ("LAYER", "VIA", "VIARULE", "SITE", "MACRO", "NONDEFAULTRULE")
 _PLAIN_BLOCKS = ("UNITS", "PROPERTYDEFINITIONS", "SPACING")

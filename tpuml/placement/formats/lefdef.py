@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tpuml.core import files, outputs
 from tpuml.core.errors import located
+from tpuml.core.io import files, outputs
 from tpuml.placement.formats import lef
 from tpuml.placement.formats.def_text import PLACEMENT, Statement, Text
 from tpuml.placement.formats.lef import Library, Master

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tpuml.core import files
+from tpuml.core.io import files
 from tpuml.core.values import several
 from tpuml.ranking.formats import submission, tpugraphs
 from tpuml.ranking.formats.submission import read_rankings

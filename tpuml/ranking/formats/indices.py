@@ -6,8 +6,8 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from tpuml.core import files
 from tpuml.core.errors import InputError
+from tpuml.core.io import files
 from tpuml.ranking.types import Graph
 
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from tpuml.core import files, outputs, tables
 from tpuml.core.errors import InputError, located
+from tpuml.core.io import files, outputs, tables
 from tpuml.ranking.settings import TILE_PICKS
 from tpuml.ranking.types import Graph, Ranking
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tpuml.core import arrays, files, outputs
 from tpuml.core.errors import InputError, located
+from tpuml.core.io import files, npz, outputs
 from tpuml.ranking import configs, schema
 from tpuml.ranking.settings import COLLECTIONS, TILE
 from tpuml.ranking.types import Graph
@@ -20,7 +20,7 @@ def read(path: files.PathLike, collection: str | None = None) -> Graph:
     path = Path(path)
     if collection is not None and collection.lower() not in COLLECTIONS:
         raise InputError(f"there is no collection {collection!r}; choose from {', '.join(COLLECTIONS)}")
-    with located(path), arrays.Archive(path) as archive:
+    with located(path), npz.Archive(path) as archive:
         opcode, runtime = _vector(archive, "node_opcode", 256), _vector(archive, "config_runtime")
         nodes, is_tile = len(opcode), "config_feat" in archive
         if not nodes or not len(runtime):
@@ -45,7 +45,7 @@ def read(path: files.PathLike, collection: str | None = None) -> Graph:
         )
 
 
-def _layout_configs(archive: arrays.Archive, count: int, nodes: int) -> dict[str, Any]:
+def _layout_configs(archive: npz.Archive, count: int, nodes: int) -> dict[str, Any]:
     configurable = _vector(archive, "node_config_ids", nodes).astype(int)
     shape = (count, len(configurable), schema.CONFIG_VALUES)
     if archive.shape("node_config_feat") != shape:
@@ -55,13 +55,13 @@ def _layout_configs(archive: arrays.Archive, count: int, nodes: int) -> dict[str
     return {"configurable": configurable, "configs": configs.pack(archive.slices("node_config_feat"), shape[1])}
 
 
-def _tile_configs(archive: arrays.Archive, count: int) -> dict[str, Any]:
+def _tile_configs(archive: npz.Archive, count: int) -> dict[str, Any]:
     values = _checked("config_feat", archive.read("config_feat"), (count, schema.TILE_VALUES))
     normaliser = _checked("config_runtime_normalizers", archive.read("config_runtime_normalizers"), (count,))
     return {"configurable": np.zeros(0, int), "configs": configs.pack_tiles(values), "normaliser": normaliser}
 
 
-def _details(archive: arrays.Archive, nodes: int) -> dict[str, np.ndarray]:
+def _details(archive: npz.Archive, nodes: int) -> dict[str, np.ndarray]:
     if not all(key in archive for key in schema.DETAILS):
         return {}
     found = {key: _checked(key, archive.read(key), (nodes, *shape)) for key, shape in schema.DETAILS.items()}
@@ -82,12 +82,12 @@ def conversion_of(graph: Graph) -> outputs.Kind:
     return _kind("a graph with these runtimes or none", lambda old: np.array_equal(_runtimes(old), runtime))
 
 
-def _kind(name: str, is_alike: Callable[[arrays.Archive], bool]) -> outputs.Kind:
+def _kind(name: str, is_alike: Callable[[npz.Archive], bool]) -> outputs.Kind:
     """Graphs without runtimes, and those with runtimes that pass the test."""
 
     def recognises(path: Path) -> bool:
         try:
-            with arrays.Archive(path) as archive:
+            with npz.Archive(path) as archive:
                 return "node_opcode" in archive and (not np.any(_runtimes(archive) > 0) or is_alike(archive))
         except InputError:
             return False
@@ -95,7 +95,7 @@ def _kind(name: str, is_alike: Callable[[arrays.Archive], bool]) -> outputs.Kind
     return outputs.Kind(name, (".npz",), recognises, is_text=False)
 
 
-def _runtimes(archive: arrays.Archive) -> np.ndarray:
+def _runtimes(archive: npz.Archive) -> np.ndarray:
     return _vector(archive, "config_runtime")
 
 
@@ -115,10 +115,10 @@ def dump(graph: Graph, **more: np.ndarray) -> bytes:
         )
     else:
         shape = (*packed.choice.shape, schema.CONFIG_VALUES)
-        content["node_config_feat"] = arrays.Sliced(shape, np.float32, _unpacked(packed))
+        content["node_config_feat"] = npz.Sliced(shape, np.float32, _unpacked(packed))
         content |= {"node_config_ids": graph.configurable, "node_splits": graph.splits}
     told = {"collection": None if graph.is_tile else graph.collection, "device": graph.device}
-    return arrays.dump({**content, **graph.details, **{key: value for key, value in told.items() if value}, **more})
+    return npz.dump({**content, **graph.details, **{key: value for key, value in told.items() if value}, **more})
 
 
 def _unpacked(packed: configs.Configs) -> Iterator[np.ndarray]:
@@ -126,7 +126,7 @@ def _unpacked(packed: configs.Configs) -> Iterator[np.ndarray]:
     return (packed.unpack(slice(first, first + step)) for first in range(0, len(packed.choice), step))
 
 
-def _vector(archive: arrays.Archive, key: str, limit: int | None = None) -> np.ndarray:
+def _vector(archive: npz.Archive, key: str, limit: int | None = None) -> np.ndarray:
     array = archive.read(key)
     return _checked(key, array, (array.size,), limit)
 

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import jraph
 from jaxtyping import Array, Float
 
-from tpuml.core import platforms
+from tpuml.core.runtime import platforms
 
 _UNIFORM = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
 

@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import jraph
 from jaxtyping import Array, Bool, Float, Integer
 
-from tpuml.core import platforms
+from tpuml.core.runtime import platforms
 from tpuml.ranking import schema
-from tpuml.ranking.features import MINOR_BASE, Inputs
+from tpuml.ranking.model.features import MINOR_BASE, Inputs
 from tpuml.ranking.model.layers import Linear, gelu, sage, with_messages
 from tpuml.ranking.settings import Network
 

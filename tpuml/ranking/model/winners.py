@@ -13,9 +13,9 @@ import jax.numpy as jnp
 import jraph
 from jaxtyping import Array, Bool, Float, Integer
 
-from tpuml.core import platforms
+from tpuml.core.runtime import platforms
 from tpuml.ranking import schema
-from tpuml.ranking.features import Inputs
+from tpuml.ranking.model.features import Inputs
 from tpuml.ranking.model.layers import Affine, Linear, Parts, dropout, gelu, looked_up, sage, with_messages
 from tpuml.ranking.settings import Network
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from tpuml.core import arrays, files, outputs
 from tpuml.core.errors import InputError
-from tpuml.core.progress import tracked
+from tpuml.core.io import files, npz, outputs
+from tpuml.core.io.progress import tracked
 from tpuml.core.settings import check_naturals
 from tpuml.ranking.formats import tpugraphs
 from tpuml.ranking.programs import space
@@ -59,7 +59,7 @@ def collect(
         timings = timer.measure([traced.layouts(own) for own in choice[first : first + AT_ONCE]])
         found = np.concatenate([found, [(t.ratio, t.noise, t.bytes_accessed) if t else [np.nan] * 3 for t in timings]])
         if draft:
-            files.write_bytes(draft, arrays.dump({"key": key, "seconds": seconds, "found": found}))
+            files.write_bytes(draft, npz.dump({"key": key, "seconds": seconds, "found": found}))
     good = ~np.isnan(found[: len(choice), 0])
     if not good[0]:
         raise InputError(
@@ -80,7 +80,7 @@ def collect(
 def _resumed(draft: Path | None, key: str) -> tuple[float, np.ndarray] | None:
     if not draft or not draft.exists():
         return None
-    with arrays.Archive(draft) as archive:
+    with npz.Archive(draft) as archive:
         if archive.read("key") == key:
             return float(archive.read("seconds")), archive.read("found")
     warnings.warn("the program, the seed or the device has changed, so the timing starts again", stacklevel=3)

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from tpuml.core import files
 from tpuml.core.errors import InputError, located
 from tpuml.core.hlo import reading
+from tpuml.core.io import files
 from tpuml.core.settings import check_naturals
 from tpuml.ranking import configs as packing
 from tpuml.ranking import schema

@@ -4,15 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from tpuml.core import graphs, settings
+from tpuml.core import settings
 from tpuml.core.errors import InputError
-from tpuml.core.model_file import Model
-from tpuml.core.objective import Batch, Plan
-from tpuml.core.trainer import Trainer
-from tpuml.ranking import features, predicting, pruning
-from tpuml.ranking.preparing import ranks
+from tpuml.core.runtime import padding
+from tpuml.core.store.model_file import Model
+from tpuml.core.train.objective import Batch, Plan
+from tpuml.core.train.trainer import Trainer
+from tpuml.ranking import predicting
+from tpuml.ranking.learn.preparing import ranks
+from tpuml.ranking.learn.training import PairwiseObjective
+from tpuml.ranking.model import features, pruning
 from tpuml.ranking.settings import TILE, Settings
-from tpuml.ranking.training import PairwiseObjective
 from tpuml.ranking.types import Graph
 
 _FITTING = {"steps": 150, "learning_rate": 1e-2, "warmup": 0, "weight_decay": 0, "configs": 64, "seed": 0}
@@ -35,7 +37,7 @@ class _Measurements(PairwiseObjective):
 
     def plan(self, step: int) -> Plan:
         rows = self.random(step).permutation(len(self.rank))[: self.settings.configs]
-        return Plan(step, self._bucket, rows.tolist(), graphs.bucket(self.settings.configs, 8))
+        return Plan(step, self._bucket, rows.tolist(), padding.bucket(self.settings.configs, 8))
 
     def load(self, plan: Plan) -> Batch:
         rows = list(plan.records)

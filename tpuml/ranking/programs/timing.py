@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tpuml.core.clock import start_up
+from tpuml.core.runtime.clock import start_up
 from tpuml.ranking.programs.tracing import Layouts, Traced, lay_out
 
 ROUNDS = 9

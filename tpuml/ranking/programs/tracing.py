@@ -22,9 +22,10 @@ import numpy as np
 from jax.experimental.layout import Format, Layout, with_layout_constraint
 from jax.extend import core
 
-from tpuml.core import files, process
 from tpuml.core.errors import InputError, located
 from tpuml.core.hlo import reading, sources
+from tpuml.core.io import files
+from tpuml.core.runtime import process
 from tpuml.ranking import schema
 from tpuml.ranking.programs import encoding, space
 from tpuml.ranking.types import Graph

@@ -9,8 +9,9 @@ from typing import Any
 import jax
 import msgspec
 
-from tpuml.core import files, outputs, stored
 from tpuml.core.errors import InputError
+from tpuml.core.io import files, outputs
+from tpuml.core.store import headers
 from tpuml.ranking import schema
 from tpuml.ranking.programs.tracing import Layouts, Traced
 from tpuml.ranking.settings import TASK
@@ -58,12 +59,12 @@ class Tuned:
 
     def save(self, path: files.PathLike) -> None:
         content = {"task": TASK, **msgspec.to_builtins(self.config)}
-        outputs.write(path, KIND, stored.dump_header("config", FORMAT_VERSION, content, indent=1))
+        outputs.write(path, KIND, headers.dump("config", FORMAT_VERSION, content, indent=1))
 
 
 def apply(config: files.PathLike, function: Callable[..., Any], *arguments: Any) -> Tuned:
     """The function under the layouts that `tune` saved. Nothing is measured."""
-    header = stored.load_header(files.read_text(config), Path(config), "config", FORMAT_VERSION, TASK)
+    header = headers.load(files.read_text(config), Path(config), "config", FORMAT_VERSION, TASK)
     try:
         saved = msgspec.convert(header, Config)
     except msgspec.ValidationError as error:

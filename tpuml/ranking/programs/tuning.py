@@ -8,14 +8,15 @@ from typing import Any, get_args
 
 import numpy as np
 
-from tpuml.core import files, signals
-from tpuml.core.clock import start_up
 from tpuml.core.errors import InputError
-from tpuml.core.model_file import Model
-from tpuml.core.progress import tracked
+from tpuml.core.io import files
+from tpuml.core.io.progress import tracked
+from tpuml.core.runtime import signals
+from tpuml.core.runtime.clock import start_up
 from tpuml.core.settings import check_naturals
+from tpuml.core.store.model_file import Model
 from tpuml.core.values import several
-from tpuml.ranking import trained
+from tpuml.ranking.model import trained
 from tpuml.ranking.programs import space
 from tpuml.ranking.programs.timing import Timer
 from tpuml.ranking.programs.tracing import Traced

@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
-from tpuml.core import files, outputs
 from tpuml.core.errors import InputError, listed, located
 from tpuml.core.hlo import sources
+from tpuml.core.io import files, outputs
 from tpuml.scheduling.formats import jobshop, psplib, schedules, stg, table, taskgraph, wfformat
 from tpuml.scheduling.settings import Format, Roofline
 from tpuml.scheduling.types import PROCESSOR, Problem, Schedule, Task, by_resource_name

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tpuml.core.errors import InputError
-from tpuml.core.tables import number
+from tpuml.core.io.tables import number
 from tpuml.scheduling.types import MAX_TASKS, Problem, Task
 
 _Route = Sequence[float] | np.ndarray

@@ -8,9 +8,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from tpuml.core import files, outputs, tables
 from tpuml.core.errors import listed, located
-from tpuml.core.tables import plain
+from tpuml.core.io import files, outputs, tables
+from tpuml.core.io.tables import plain
 from tpuml.scheduling import lanes
 from tpuml.scheduling.formats import taskgraph
 from tpuml.scheduling.types import Problem, Schedule

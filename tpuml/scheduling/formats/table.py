@@ -5,8 +5,8 @@ import re
 import warnings
 from collections.abc import Mapping
 
-from tpuml.core import tables
 from tpuml.core.errors import InputError, listed
+from tpuml.core.io import tables
 from tpuml.scheduling.types import Task
 
 _REQUIRED = ("id", "duration")

@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from tpuml.core import outputs
 from tpuml.core.errors import InputError
-from tpuml.core.tables import plain
+from tpuml.core.io import outputs
+from tpuml.core.io.tables import plain
 from tpuml.scheduling.types import Problem, Task
 
 T = TypeVar("T")

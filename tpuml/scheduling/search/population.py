@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tpuml.core import kernels
-from tpuml.core.supervisor import Supervisor
-from tpuml.scheduling import bounds
-from tpuml.scheduling.instance import Instance
+from tpuml.core.runtime import kernels
+from tpuml.core.runtime.supervisor import Supervisor
+from tpuml.scheduling.engine import bounds
+from tpuml.scheduling.engine.instance import Instance
 from tpuml.scheduling.search import justification, tabu
 
 LARGEST = 64

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tpuml.core.kernels import below, kernel, leaf_kernel, uniform
-from tpuml.scheduling.instance import Instance, Links
+from tpuml.core.runtime.kernels import below, kernel, leaf_kernel, uniform
+from tpuml.scheduling.engine.instance import Instance, Links
 
 WALK = 25_000
 """Iterations of one child's walk."""

@@ -1,0 +1,1 @@
+"""How code runs: compilation, devices, threads, clocks and signals."""

@@ -1,0 +1,70 @@
+"""Numba kernels on the host: their compilation, random numbers and threads."""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+
+from tpuml.core.runtime.clock import start_up
+from tpuml.core.runtime.kernel_cache import KernelCache
+from tpuml.core.runtime.process import cores
+
+F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
+
+
+def kernel(function: F) -> F:
+    """Compile on first use and off the clock, cache on disk, and release the interpreter lock."""
+    compiled: Any = numba.njit(nogil=True, error_model="numpy")(function)
+    if not numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        compiled.compile = start_up()(compiled.compile)
+        with suppress(RuntimeError):  # neither the package's folder nor the user's cache can be written
+            compiled._cache = KernelCache(compiled)
+    return compiled
+
+
+def leaf_kernel(function: F) -> F:
+    """A kernel that makes no arrays. It is inlined and counts no references: both dominate small, hot calls."""
+    options: dict[str, Any] = {"_nrt": False, "forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return numba.njit(nogil=True, error_model="numpy", **options)(function)  # type: ignore[return-value]
+
+
+def streams(count: int, *seeds: int) -> np.ndarray:
+    """One random state a row. Row `i` follows from the seeds and `i`, whichever thread draws from it."""
+    return np.random.SeedSequence(seeds).generate_state(count, np.uint64).reshape(count, 1)
+
+
+@leaf_kernel
+def uniform(stream: np.ndarray) -> float:
+    """The next number in [0, 1) of a SplitMix64 stream."""
+    stream[0] += np.uint64(0x9E3779B97F4A7C15)
+    bits = stream[0]
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53
+
+
+@leaf_kernel
+def below(stream: np.ndarray, limit: int) -> int:
+    """A random integer in [0, limit)."""
+    return int(uniform(stream) * limit)
+
+
+def pool() -> ThreadPoolExecutor:
+    return _pool_of(os.getpid())
+
+
+@cache
+def _pool_of(process: int) -> ThreadPoolExecutor:
+    """A forked process has none of its parent's threads, so each has a pool of its own."""
+    return ThreadPoolExecutor(cores())
+
+
+def on_all_cores(function: Callable[[Any], T], jobs: Iterable[Any]) -> list[T]:
+    """The function's result for each job, in order."""
+    return list(pool().map(function, jobs))

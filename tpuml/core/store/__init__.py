@@ -1,0 +1,1 @@
+"""What tpuml stores: shards and model files, and their versioned headers."""

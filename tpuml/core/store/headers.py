@@ -1,0 +1,43 @@
+"""The versioned JSON headers of shards, runs, model files and tuned configs."""
+
+import json
+import platform
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from tpuml.core.errors import InputError
+
+_PACKAGES = ("tpuml", "jax", "flax", "optax", "jraph", "orbax-checkpoint", "grain", "numba", "numpy")
+_KEYS: dict[str, dict[str, type]] = {
+    "shards": {"counts": dict, "sha256": str, "statistics": dict, "files": dict, "extras": list, "items": list},
+    "run": {"data": str, "settings": dict},
+    "model": {"settings": dict, "statistics": dict, "weights_sha256": str},
+}
+
+
+def dump(kind: str, format_version: int, content: dict[str, Any], indent: int | None = None) -> str:
+    return json.dumps({"format": f"tpuml {kind}", "format_version": format_version, **content}, indent=indent) + "\n"
+
+
+def load(text: str, path: Path, kind: str, newest: int, task: str | None = None) -> dict[str, Any]:
+    """A header's content, if it is of the kind and task expected, and of a version that this release reads."""
+    try:
+        header = json.loads(text)
+        found, found_version, found_task = header["format"], int(header["format_version"]), header["task"]
+    except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
+        found = None
+    if found != f"tpuml {kind}":
+        raise InputError(f"{path}: is not in tpuml's {kind} format, or is damaged; check the path")
+    if found_version > newest:
+        raise InputError(f"{path}: has format version {found_version}, newer than this tpuml reads; upgrade tpuml")
+    if task and found_task != task:
+        raise InputError(f"{path}: was made for `tpuml {found_task}`, not `tpuml {task}`; check the path")
+    if not all(isinstance(header.get(key), expected) for key, expected in _KEYS.get(kind, {}).items()):
+        raise InputError(f"{path}: its header is damaged; copy it again")
+    return header
+
+
+def versions() -> dict[str, str]:
+    """Of Python and of the packages that a result depends on."""
+    return {"python": platform.python_version(), **{name: version(name) for name in _PACKAGES}}

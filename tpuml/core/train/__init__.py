@@ -1,0 +1,1 @@
+"""The one trainer, and the runs that it writes."""

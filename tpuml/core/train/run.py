@@ -1,0 +1,107 @@
+"""A run's folder: its settings, checkpoints, logs and best model. Only the first process opens it."""
+
+import json
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tpuml.core.errors import InputError
+from tpuml.core.io import buckets, files
+from tpuml.core.store import headers, model_file
+from tpuml.core.store.model_file import Model
+from tpuml.core.train import checkpoints, logs
+from tpuml.core.train.objective import Objective
+from tpuml.core.values import Tree
+
+FORMAT_VERSION = 1
+SETTINGS = "settings.json"
+
+
+class Run:
+    """An open run. `step` and `state` are those of its newest sound checkpoint, and its logs end there too."""
+
+    def __init__(self, space: buckets.Workspace, fresh: Tree, resources: ExitStack) -> None:
+        self.folder, self._space = space.local, space
+        self.step, self.state = checkpoints.restore(self.folder, fresh, logs.logged_steps(self.folder))
+        self._logs = resources.enter_context(closing(logs.Logs(self.folder, self.step)))
+        self._saver = resources.enter_context(ThreadPoolExecutor(1))
+        self._saving: Future[None] | None = None
+        space.push(checkpoints.SUMMARY)
+
+    def save(self, step: int, state: Tree, model: Model) -> None:
+        """Start saving a checkpoint and the best model in the background. The arrays must not change afterwards."""
+        self.wait()
+        self._saving = self._saver.submit(self._save, step, state, model)
+
+    def _save(self, step: int, state: Tree, model: Model) -> None:
+        self._logs.sync()
+        checkpoints.save(self.folder, step, state)
+        self.keep(model)
+
+    def keep(self, model: Model) -> None:
+        model_file.save(model, self.folder / model_file.NAME_IN_RUN)
+        self._space.push(checkpoints.SUMMARY)
+
+    def wait(self) -> None:
+        """Until the last save is done. Its error, if any, is raised here."""
+        saving, self._saving = self._saving, None
+        if saving:
+            saving.result()
+
+    def log(self, step: int, metrics: dict[str, float], pictures: dict[str, np.ndarray]) -> None:
+        if self._saving and self._saving.done():
+            self.wait()
+        self._logs.write(step, metrics, pictures)
+
+
+@contextmanager
+def open_run(folder: files.PathLike, objective: Objective, fresh: Tree, parts: tuple[str, ...] = ()) -> Iterator[Run]:
+    """Start or continue a run. `fresh` is the state before step 1; `parts` names sub-runs that may be in the folder."""
+    folder = buckets.locate(folder)
+    check_folder(folder, objective, parts)
+    with ExitStack() as resources:
+        busy = f"{folder}: another process is training this run; wait for it or stop it"
+        space = resources.enter_context(buckets.exclusive(folder, busy))
+        content = {
+            "task": objective.task,
+            "data": objective.data,
+            "settings": asdict(objective.settings),
+            "versions": headers.versions(),
+        }
+        files.write_text(space.local / SETTINGS, headers.dump("run", FORMAT_VERSION, content, indent=2))
+        yield Run(space, fresh, resources)
+
+
+def check_folder(folder: buckets.Location, objective: Objective, parts: tuple[str, ...] = ()) -> None:
+    """Refuse a folder that holds anything but a run of this objective."""
+    if not folder.exists():
+        return
+    if not folder.is_dir():
+        raise InputError(f"{folder}: is a file; name a folder for the run")
+    if not (folder / SETTINGS).exists():
+        if any(path.name not in parts and not path.name.startswith(".") for path in folder.iterdir()):
+            raise InputError(f"{folder}: is neither empty nor a run; name a new folder")
+        return
+    header = _header(folder, objective.task)
+    if header["data"] != objective.data:
+        raise InputError(f"{folder}: was trained on other data, or from another model; repeat those, or name a new run")
+    for name, value in json.loads(json.dumps(asdict(objective.settings))).items():
+        before = header["settings"].get(name, value)
+        if name not in objective.may_change and before != value:
+            raise InputError(f"{folder}: was started with {name} = {before}, not {value}; repeat it or name a new run")
+
+
+def describe(folder: buckets.Location) -> dict[str, Any]:
+    """A run's settings, and the step and fingerprint of its newest checkpoint."""
+    steps = checkpoints.steps(folder)
+    newest = checkpoints.summary(folder, steps[0]) if steps else {"step": 0, "weights_sha256": None}
+    return {**_header(folder), "step": newest["step"], "weights_sha256": newest["weights_sha256"]}
+
+
+def _header(folder: Path, task: str | None = None) -> dict[str, Any]:
+    return headers.load(buckets.read_text(folder / SETTINGS), folder / SETTINGS, "run", FORMAT_VERSION, task)

@@ -1,0 +1,1 @@
+"""Designs with standard cells: global placement, legalisation on the rows, and detailed placement."""

@@ -1,0 +1,154 @@
+"""Tuning the policy to one design, on the best of its own rollouts."""
+
+import hashlib
+from dataclasses import asdict, replace
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tpuml.core import hosts
+from tpuml.core.errors import InputError, located
+from tpuml.core.io import buckets, files, outputs
+from tpuml.core.settings import override
+from tpuml.core.store import model_file
+from tpuml.core.store.model_file import Model
+from tpuml.core.train.objective import Batch, Evaluation, Metrics, Objective, Plan
+from tpuml.core.train.trainer import Trainer
+from tpuml.core.values import Tree
+from tpuml.placement import formats
+from tpuml.placement.learn import training
+from tpuml.placement.macros.netlist import Layout, Macros, extract, to_placement, wirelength
+from tpuml.placement.policy import features, sampling, trained
+from tpuml.placement.settings import FINETUNING_PRESETS, TASK, Finetuning, Network
+from tpuml.placement.types import Design, Placement
+
+_Loaded = tuple[features.Episode, list[int]]
+"""The design, and which slots of the round's batch this process has."""
+
+
+def finetune(
+    design: Design,
+    out: files.PathLike,
+    settings: Finetuning = FINETUNING_PRESETS["default"],
+    *,
+    model: Model | files.PathLike | None = None,
+    from_scratch: bool = False,
+    progress: bool = False,
+) -> Placement:
+    """Tune in the folder `out`, or continue there. The best rollout is returned, and written to `out/best.pl`.
+
+    With `from_scratch`, the policy has the model's shape and circuit token, but fresh weights.
+    """
+    design, (start, network) = replace(design, macros_only=True), trained.load(model)
+    with located(design.name):
+        if not design.macro.any():
+            raise InputError("has no macros to place; name some with --nodes or --free-macros")
+        objective = FinetuningObjective(extract(design), override(settings, {}), start, network, from_scratch)
+    target = buckets.locate(out) / f"best{formats.output_suffix(design)}"
+    if not buckets.is_remote(target):
+        outputs.refuse_inputs([target], design.sources)
+
+    def best_of(state: Tree) -> Placement:
+        return to_placement(design, Layout.upright(state["best_corner"]))
+
+    def write_best(state: Tree) -> None:
+        if hosts.is_first():
+            with buckets.staged(target) as path:
+                formats.write(best_of(state), path)
+
+    start_from = None if from_scratch else start
+    _, state = Trainer(objective).fit(out, start_from=start_from, progress=progress, conclude=write_best)
+    return replace(best_of(state), policy="learned", samples=int(state["rollouts"]))
+
+
+class FinetuningObjective(Objective):
+    """Its state is the replay buffer, the count of rollouts, the round's batch and the best layout."""
+
+    task = TASK
+    settings: Finetuning
+    may_change = (*Objective.may_change, "rollouts")
+
+    def __init__(
+        self, netlist: Macros, settings: Finetuning, start: Model, network: Network, from_scratch: bool
+    ) -> None:
+        self.settings, self._macros, self._start, self._network = settings, netlist, start, network
+        origin = f"{model_file.fingerprint(start.weights)} {from_scratch}".encode()
+        self.data = hashlib.sha256(b"".join(array.tobytes() for array in netlist) + origin).hexdigest()
+        self._posed = features.pose(netlist, network)
+        self._steps = min(network.context, len(self._posed.episode.steps.real))
+        self._token = sampling.circuit_token(start.weights["token"], network, netlist, self._posed.order)
+
+    @property
+    def expected_steps(self) -> int:
+        rounds = -(-max(0, self.settings.rollouts - self.settings.buffer) // self.settings.round)
+        return min(self.settings.steps, 1 + rounds * self.settings.updates)
+
+    def init(self, key: jax.Array) -> Tree:
+        return sampling.init(self._network, self._posed.episode, key)
+
+    def init_state(self, weights: Tree) -> dict[str, Tree]:
+        return {
+            "cells": np.zeros((self.settings.buffer, self._steps, 2), np.int32),
+            "lengths": np.full(self.settings.buffer, np.inf),
+            "drawn": np.zeros(self.settings.episodes, np.int64),
+            "rollouts": np.array(0),
+            "best_corner": np.zeros_like(self._macros.size),
+        }
+
+    def plan(self, step: int) -> Plan:
+        return Plan(step, (self._steps,), range(self.settings.episodes))
+
+    def load(self, plan: Plan) -> _Loaded:
+        return features.with_steps(self._posed.episode, self._steps), list(plan.records)
+
+    def collect(self, weights: Tree, state: Tree, loaded: _Loaded, step: int) -> tuple[Batch, Tree, Metrics]:
+        if (step - 1) % self.settings.updates == 0:
+            state = self._new_round(jax.device_get(weights), state, step)
+        episode, slots = loaded
+        batch = Batch(state["cells"][state["drawn"][slots]].astype(np.float32), (self._token, episode))
+        return batch, state, {"rollouts": state["rollouts"], "best_hpwl": state["lengths"].min()}
+
+    def _new_round(self, weights: Tree, state: Tree, step: int) -> Tree:
+        settings, state = self.settings, jax.tree.map(np.array, state)
+        lengths, done = state["lengths"], int(state["rollouts"])
+        samples = range(done, min(settings.rollouts, done + (settings.round if done else settings.buffer)))
+        roll_out = partial(
+            sampling.rollouts, self._network, sampling.Learned(weights, self._token), self._posed, settings.seed
+        )
+        for cells in hosts.shared_work(lambda own: list(roll_out(own)), samples):  # type: ignore[arg-type]
+            layout = sampling.layout(self._macros, self._posed, cells)
+            length, worst = wirelength(self._macros, layout), lengths.argmax()
+            if length < lengths.min():
+                state["best_corner"] = layout.corner
+            if length < lengths[worst]:
+                state["cells"][worst], lengths[worst] = cells[: self._steps], length
+        score = -(lengths - lengths.min()) / (lengths.min() or 1)
+        odds = np.exp(settings.sharpness * np.maximum(score, -1e3)) * np.isfinite(lengths)
+        drawn = self.random(step).choice(len(odds), settings.episodes, p=odds / odds.sum())
+        return {**state, "drawn": drawn, "rollouts": np.array(samples.stop)}
+
+    def loss(self, weights: Tree, batch: Batch, key: jax.Array) -> tuple[jax.Array, Metrics]:
+        (token, episode), network = batch.shared, self._network
+
+        def of_episode(cells: jax.Array, key: jax.Array) -> sampling.Imitation:
+            return sampling.imitate(network, sampling.Learned(weights, token), episode, cells, network.temperature, key)
+
+        sums = jax.vmap(of_episode)(batch.slots, jax.random.split(key, len(batch.weight)))
+        cross_entropy, metrics = training.cloning_loss(sums, batch.weight)
+        shortfall = jnp.maximum(0, self.settings.entropy_floor - metrics["entropy"])
+        return cross_entropy + self.settings.entropy_weight * shortfall, metrics
+
+    def evaluate(self, weights: Tree, state: Tree) -> Evaluation:
+        return Evaluation(None, *training.judge(self._macros, Layout.upright(state["best_corner"])))
+
+    def done(self, state: Tree) -> bool:
+        return bool(state["rollouts"] >= self.settings.rollouts)
+
+    def export(self, weights: Tree) -> Model:
+        settings = {**self._start.settings, "finetuning": asdict(self.settings)}
+        return Model(TASK, settings, {**self._start.weights, "policy": weights})
+
+    def adopt(self, model: Model) -> Tree:
+        return model.weights["policy"]

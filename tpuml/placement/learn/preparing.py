@@ -1,0 +1,156 @@
+"""Designs and their demonstrations to records. Only positions are stored; masks are rebuilt on the device."""
+
+import glob
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tpuml.core.errors import InputError, located
+from tpuml.core.io import files, npz
+from tpuml.core.runtime import kernels
+from tpuml.core.settings import Share, check_naturals
+from tpuml.core.store import shard_writer
+from tpuml.core.values import several
+from tpuml.placement import formats
+from tpuml.placement.macros import annealing
+from tpuml.placement.macros.legaliser import legalise
+from tpuml.placement.macros.netlist import Layout, Macros, extract, to_layout
+from tpuml.placement.policy import features, ordering
+from tpuml.placement.settings import EPISODES, PRESETS, TASK, Expert, Network
+from tpuml.placement.types import Design
+
+_EXPERT_MOVES = 5000
+"""Annealing moves per macro and episode."""
+_ROOMY = 0.7
+"""The expert anneals whole-cell footprints, which the policy can copy, if they fill less of the grid than this."""
+
+Source = files.PathLike | Design
+
+
+def prepare(
+    inputs: Source | Iterable[Source],
+    out: files.PathLike,
+    *,
+    valid: Source | Iterable[Source] = (),
+    episodes: int = EPISODES,
+    expert: Expert = "anneal",
+    demonstrations: files.Paths = (),
+    seed: int = 0,
+    share: Share | None = None,
+    progress: bool = False,
+    **problem: Any,
+) -> Path:
+    """Write each design's macro netlist with `episodes` of the expert, and any demonstrations of it, as shards.
+
+    A demonstration is a finished placement or an `.npz` of grid actions, named after its design: `NAME.anything.pl`.
+    Further options are those of `read`.
+    """
+    sources, shown = _sources(several(inputs), several(valid)), list(map(files.existing, several(demonstrations)))
+    check_naturals(episodes=episodes, seed=seed)
+    names = [source.name if isinstance(source, Design) else formats.design_name(Path(source)) for _, source in sources]
+    owned = [[path for path in shown if len(sources) == 1 or path.name.startswith(f"{name}.")] for name in names]
+    if unused := [path for path in shown if not any(path in own for own in owned)]:
+        raise InputError(f"{unused[0]}: belongs to none of the designs; start its name with its design's and a dot")
+
+    def make(job: shard_writer.Job) -> shard_writer.Entry:
+        source = sources[job.source][1]
+        design = source if isinstance(source, Design) else formats.read(source, **problem)
+        with located(design.name):
+            netlist = extract(replace(design, macros_only=True))
+            if not len(netlist.weight):
+                raise InputError("has no net between macros, so nothing to learn from; leave it out")
+            corners = list(_expert(netlist, expert, episodes if job.split == "train" else 0, (seed, job.source)))
+        corners += [corner for path in owned[job.source] for corner in _demonstrated(design, netlist, path)]
+        if job.split == "train" and not corners:
+            raise InputError(f"{design.name}: has no episode to learn from; raise --episodes or add --demonstrations")
+        incidence = ordering.incidence(netlist)
+        sizes = {"macros": len(netlist.size), "nets": len(netlist.weight), "slots": incidence.sum(axis=0).max()}
+        sizes["pairs"] = (incidence.sum(axis=1) ** 2).sum() // 2
+        records = [netlist._asdict(), *({"corner": corner} for corner in corners)]
+        return shard_writer.Entry(design.name, sizes, records, also_read=design.sources)
+
+    jobs = [
+        shard_writer.Job(split, index, [] if isinstance(source, Design) else [*_siblings(Path(source)), *owned[index]])
+        for index, (split, source) in enumerate(sources)
+    ]
+    options = {"episodes": episodes, "expert": expert, "seed": seed, **problem}
+    return shard_writer.write(out, shard_writer.Recipe(task=TASK, make=make, options=options), jobs, share, progress)
+
+
+def _siblings(design: Path) -> list[Path]:
+    return sorted({design, *design.parent.glob(f"{glob.escape(files.stem(design))}.*")})
+
+
+def _sources(inputs: list[Source], valid: list[Source]) -> list[tuple[str, Source]]:
+    given: dict[str, list[Source]] = {"train": inputs, "valid": valid}
+    if not any(isinstance(source, Design) for source in inputs + valid):
+        found = files.find_splits(inputs, valid, formats.SUFFIXES)  # type: ignore[arg-type]
+        given = {split: list(formats.distinct(paths)) for split, paths in found.items()}
+    return [(split, source) for split, sources in given.items() for source in sources]
+
+
+def _expert(netlist: Macros, expert: Expert, episodes: int, seeds: tuple[int, int]) -> Iterator[np.ndarray]:
+    network = Network()
+    if expert == "greedy":
+        from tpuml.placement.policy import sampling  # only this expert needs JAX
+
+        posed, seed = features.pose(netlist, network), int(kernels.streams(1, *seeds)[0, 0]) % 2**32
+        return (
+            sampling.layout(netlist, posed, cells).corner
+            for cells in sampling.rollouts(network, None, posed, seed, range(episodes))
+        )
+    grid = features.grid_size(network, len(netlist.size))
+    footprints = features.footprints(netlist, grid)
+    if footprints.prod(axis=1).sum() < _ROOMY * grid**2:
+        size = np.minimum(footprints * netlist.canvas / grid, netlist.canvas)
+        widened = netlist._replace(size=size, offset=netlist.offset - (size - netlist.size)[netlist.macro] / 2)
+        try:
+            return iter(_annealed(widened, episodes, seeds))
+        except InputError:  # the footprints do not pack, though the macros may
+            pass
+    return iter(_annealed(netlist, episodes, seeds))
+
+
+def _annealed(netlist: Macros, episodes: int, seeds: tuple[int, int]) -> list[np.ndarray]:
+    def episode(stream: np.ndarray) -> np.ndarray:
+        scattered = np.random.default_rng(stream).random(netlist.size.shape) * netlist.canvas
+        start = Layout.upright(legalise(netlist.size, netlist.canvas, netlist.obstacles, scattered))
+        return annealing.anneal(netlist, start, _EXPERT_MOVES * len(netlist.size), stream, flips=False).corner
+
+    return kernels.on_all_cores(episode, kernels.streams(episodes, *seeds))
+
+
+def _demonstrated(design: Design, netlist: Macros, path: Path) -> list[np.ndarray]:
+    if files.suffix(path) != ".npz":
+        placement = formats.read_placement(design, path)
+        corner = to_layout(placement).corner
+        if placement.faults or np.isnan(corner).any():
+            raise InputError(f"{path}: does not place every macro of {design.name} once; is it of this design?")
+        return [corner]
+    grid = PRESETS["paper"].network.grid
+    with npz.Archive(path) as archive:
+        actions = np.atleast_2d(archive.read("actions"))
+        order = (
+            _named_order(design, archive.read("order"), path) if "order" in archive else ordering.paper_order(netlist)
+        )
+    if actions.ndim != 2 or actions.dtype.kind not in "iu" or actions.shape[1] > len(order) or not actions.size:
+        raise InputError(
+            f"{path}: `actions` should be integers of shape (episodes, steps), with at most {len(order)} steps"
+        )
+    if actions.min() < 0 or actions.max() >= grid**2:
+        raise InputError(f"{path}: an action is off the {grid} x {grid} grid; write each as {grid} * x + y")
+    corners = np.full((len(actions), *netlist.size.shape), np.nan)
+    corners[:, order[: actions.shape[1]]] = np.stack(np.divmod(actions, grid), axis=-1) * netlist.canvas / grid
+    return list(corners)
+
+
+def _named_order(design: Design, names: np.ndarray, path: Path) -> np.ndarray:
+    index = {design.names[node]: macro for macro, node in enumerate(np.flatnonzero(design.macro).tolist())}
+    if unknown := [name for name in map(str, names.ravel()) if name not in index]:
+        raise InputError(
+            f"{path}: `order` names {unknown[0]!r}, which is not a macro of {design.name}; list it in --nodes"
+        )
+    return np.array([index[str(name)] for name in names.ravel()])

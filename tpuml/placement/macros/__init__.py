@@ -1,0 +1,1 @@
+"""Macros, off the rows: annealing, legalisation and alignment."""

@@ -1,0 +1,1 @@
+"""What the searches minimise: wirelength, congestion and the proxy cost."""

@@ -1,0 +1,211 @@
+"""Circuit Training's proxy cost, as the open evaluator of TILOS-AI-Institute/MacroPlacement defines it.
+
+Three maps over the grid hold horizontal congestion, vertical congestion and density. Nets and nodes are stamped onto
+them with a sign, so that the annealer can also take them off.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tpuml.core.runtime.kernels import kernel, leaf_kernel
+from tpuml.placement.types import Placement, Routing
+
+CONGESTED_SHARE, DENSE_SHARE = 0.05, 0.1
+DENSITY_FACTOR = 0.5
+WEIGHT = 0.5
+"""Of density and of congestion, beside wirelength."""
+DENSITY = 2
+"""The index of its map; 0 and 1 are the routing directions."""
+
+
+class Costs(NamedTuple):
+    wirelength_cost: float
+    density_cost: float
+    congestion_cost: float
+    proxy_cost: float
+
+
+class Chip(NamedTuple):
+    """Positions are centres, from the canvas's corner. Each net's first pin drives it."""
+
+    centre: np.ndarray
+    half: np.ndarray
+    hard: np.ndarray
+    first: np.ndarray
+    node: np.ndarray
+    offset: np.ndarray
+    weight: np.ndarray
+    pitch: np.ndarray
+    per_route: np.ndarray
+    """The share of a grid cell's supply that one route takes, horizontally and vertically."""
+    macro_use: np.ndarray
+    smoothing: int
+
+
+class Maps(NamedTuple):
+    """Sums over (3, columns, rows), flattened; and the entries that have been touched."""
+
+    value: np.ndarray
+    is_touched: np.ndarray
+    touched: np.ndarray
+    """The count, then the entries."""
+    columns: int
+    rows: int
+    spots: np.ndarray
+    """Room for the distinct grid cells of one net."""
+
+
+def chip(placement: Placement) -> tuple[Chip, Maps]:
+    design, placed = placement.design, ~np.isnan(placement.position[:, 0])
+    routing, nets = design.routing or Routing(), design.nets.select(placed[design.nets.node])
+    (columns, rows), pitch = routing.grid, (design.core[2:] - design.core[:2]) / routing.grid
+    result = Chip(
+        centre=np.nan_to_num(placement.position + placement.size / 2 - design.core[:2]),
+        half=placement.size / 2 * placed[:, None],
+        hard=design.macro | design.blocks,
+        first=nets.first,
+        node=nets.node,
+        offset=placement.pin_offsets(nets),
+        weight=nets.weight,
+        pitch=pitch,
+        per_route=1 / (pitch[::-1] * routing.supply),
+        macro_use=np.array(routing.macro_use, float),
+        smoothing=routing.smoothing,
+    )
+    entries, spots = 3 * columns * rows, np.zeros(np.diff(nets.first).max(initial=3), np.int64)
+    return result, Maps(
+        np.zeros(entries), np.zeros(entries, bool), np.zeros(entries + 1, np.int64), columns, rows, spots
+    )
+
+
+def wire_unit(placement: Placement) -> float:
+    """The wirelength that costs 1."""
+    design = placement.design
+    return float((design.core[2:] - design.core[:2]).sum() * max(design.nets.weight.sum(), 1))
+
+
+def costs(placement: Placement, wirelength: float) -> Costs:
+    state, maps = chip(placement)
+    stamp_all(state, maps)
+    congestion, density = np.split(maps.value, [DENSITY * maps.columns * maps.rows])
+    wire, dense = wirelength / wire_unit(placement), DENSITY_FACTOR * top(density, DENSE_SHARE).mean()
+    congested = top(congestion, CONGESTED_SHARE).mean()
+    return Costs(wire, float(dense), float(congested), float(wire + WEIGHT * (dense + congested)))
+
+
+def top(values: np.ndarray, share: float) -> np.ndarray:
+    return np.sort(values)[-max(1, int(share * len(values))) :]
+
+
+@kernel
+def stamp_all(chip: Chip, maps: Maps) -> None:
+    for net in range(len(chip.weight)):
+        stamp_net(chip, maps, net, 1.0)
+    for node in range(len(chip.centre)):
+        stamp_node(chip, maps, node, 1.0)
+
+
+@leaf_kernel
+def spot_of(chip: Chip, maps: Maps, pin: int) -> int:
+    """A pin's grid cell, as column * rows + row."""
+    node = chip.node[pin]
+    column = int((chip.centre[node, 0] + chip.offset[pin, 0]) / chip.pitch[0])
+    row = int((chip.centre[node, 1] + chip.offset[pin, 1]) / chip.pitch[1])
+    return max(0, min(maps.columns - 1, column)) * maps.rows + max(0, min(maps.rows - 1, row))
+
+
+@leaf_kernel
+def stamp_net(chip: Chip, maps: Maps, net: int, sign: float) -> None:
+    """Route a net: an L from the driver to each other grid cell, unless there are exactly three cells."""
+    count, amount = 0, sign * chip.weight[net]
+    for pin in range(chip.first[net], chip.first[net + 1]):
+        maps.spots[count], new = spot_of(chip, maps, pin), True
+        for earlier in range(count):
+            new &= maps.spots[earlier] != maps.spots[count]
+        count += new
+    if count == 3:
+        _route_three(chip, maps, amount)
+        return
+    x, y = divmod(maps.spots[0], maps.rows)
+    for sink in range(1, count):
+        to_x, to_y = divmod(maps.spots[sink], maps.rows)
+        _route(chip, maps, x, y, to_x, to_y, amount)
+
+
+@leaf_kernel
+def _route_three(chip: Chip, maps: Maps, amount: float) -> None:
+    a, b, c = maps.spots[0], maps.spots[1], maps.spots[2]
+    low, high = min(a, b, c), max(a, b, c)
+    (x1, y1), (x2, y2), (x3, y3) = (
+        divmod(low, maps.rows),
+        divmod(a + b + c - low - high, maps.rows),
+        divmod(high, maps.rows),
+    )
+    if (x1 < x2 < x3 and min(y1, y3) < y2 < max(y1, y3)) or y2 == y3 or (x1 < x2 == x3 and y1 < y2):
+        legs = ((x1, y1, x2, y2), (x2, y2, x3, y3), (x1, y1, x1, y1))  # a staircase from left to right
+    else:  # a trunk in the middle row, with a branch to the lowest and to the highest
+        a, b, c = y1 * maps.columns + x1, y2 * maps.columns + x2, y3 * maps.columns + x3
+        low, high = min(a, b, c), max(a, b, c)
+        (bottom, bottom_x), (top_, top_x) = divmod(low, maps.columns), divmod(high, maps.columns)
+        middle = (a + b + c - low - high) // maps.columns
+        legs = ((x1, middle, x3, middle), (bottom_x, middle, bottom_x, bottom), (top_x, middle, top_x, top_))
+    for x, y, to_x, to_y in legs:
+        _route(chip, maps, x, y, to_x, to_y, amount)
+
+
+@leaf_kernel
+def _route(chip: Chip, maps: Maps, x: int, y: int, to_x: int, to_y: int, amount: float) -> None:
+    """Along the row, then along the column. Smoothing shares each among its neighbours."""
+    low, stop = max(0, y - chip.smoothing), min(maps.rows, y + chip.smoothing + 1)
+    for column in range(min(x, to_x), max(x, to_x)):
+        for row in range(low, stop):
+            _add(maps, 0, column, row, amount * chip.per_route[0] / (stop - low))
+    low, stop = max(0, to_x - chip.smoothing), min(maps.columns, to_x + chip.smoothing + 1)
+    for column in range(low, stop):
+        for row in range(min(y, to_y), max(y, to_y)):
+            _add(maps, 1, column, row, amount * chip.per_route[1] / (stop - low))
+
+
+@leaf_kernel
+def stamp_node(chip: Chip, maps: Maps, node: int, sign: float) -> None:
+    """Add a node's area, and for a hard macro the routes that it takes."""
+    first_column, last_column, ragged_x = _span(chip, node, 0, maps.columns)
+    first_row, last_row, ragged_y = _span(chip, node, 1, maps.rows)
+    for column in range(first_column, last_column + 1):
+        width = _covered(chip, node, 0, column)
+        for row in range(first_row, last_row + 1):
+            height = _covered(chip, node, 1, row)
+            if width <= 0 or height <= 0:
+                continue
+            _add(maps, DENSITY, column, row, sign * width * height / (chip.pitch[0] * chip.pitch[1]))
+            # A macro that ends inside a cell does not block the way out of its last one.
+            if chip.hard[node] and not (ragged_x and column == last_column):
+                _add(maps, 0, column, row, sign * height * chip.macro_use[0] * chip.per_route[0])
+            if chip.hard[node] and not (ragged_y and row == last_row):
+                _add(maps, 1, column, row, sign * width * chip.macro_use[1] * chip.per_route[1])
+
+
+@leaf_kernel
+def _span(chip: Chip, node: int, axis: int, cells: int) -> tuple[int, int, bool]:
+    """A node's first and last cell, and whether it lies in several without filling both of those."""
+    first = max(0, int(np.floor((chip.centre[node, axis] - chip.half[node, axis]) / chip.pitch[axis])))
+    last = min(cells - 1, int(np.floor((chip.centre[node, axis] + chip.half[node, axis]) / chip.pitch[axis])))
+    filled = min(_covered(chip, node, axis, first), _covered(chip, node, axis, last)) >= chip.pitch[axis] - 1e-5
+    return first, last, last > first and not filled
+
+
+@leaf_kernel
+def _covered(chip: Chip, node: int, axis: int, cell: int) -> float:
+    centre, half, pitch = chip.centre[node, axis], chip.half[node, axis], chip.pitch[axis]
+    return min(centre + half, (cell + 1) * pitch) - max(centre - half, cell * pitch)
+
+
+@leaf_kernel
+def _add(maps: Maps, layer: int, column: int, row: int, amount: float) -> None:
+    entry = np.uint64((layer * maps.columns + column) * maps.rows + row)
+    maps.value[entry] += amount
+    if not maps.is_touched[entry]:
+        maps.is_touched[entry] = True
+        maps.touched[0] += 1
+        maps.touched[maps.touched[0]] = entry

@@ -1,0 +1,173 @@
+"""The decision transformer: a circuit token, then a state token and an action token for each macro."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from tpuml.placement.policy.environment import Observation, allowed
+from tpuml.placement.policy.features import Steps
+from tpuml.placement.policy.transformer import INIT, Cache, Transformer
+from tpuml.placement.settings import Network
+
+WIRE_SCALE = 12800
+"""What ChiPFormer divides its wire mask by."""
+_PAPER_TOKEN = 768
+_COARSE = 6
+_WAVES = 6
+
+
+class PaperLayers(nn.Module):
+    """ChiPFormer's embeddings and head, which fix the grid."""
+
+    network: Network
+
+    def setup(self) -> None:
+        width, cells = self.network.width, self.network.grid**2
+        self.circuit_layers = [nn.Dense(size) for size in (1024, 1024, width)]
+        self.convolutions = [nn.Conv(channels, (side, side), 2, 1) for channels, side in ((16, 8), (32, 4), (16, 3))]
+        self.state_layer = nn.Dense(width - 2)
+        self.actions = nn.Embed(cells, width, embedding_init=INIT)
+        self.head = nn.Dense(cells, use_bias=False, kernel_init=INIT)
+        self.wire_layers = [PointwiseConvolution(channels) for channels in (8, 8, 1)]
+        self.merge = PointwiseConvolution(1)
+
+    def circuit(self, token: Float[Array, " token"]) -> Float[Array, " width"]:
+        x = jnp.pad(token, (0, _PAPER_TOKEN - len(token)))
+        return self.circuit_layers[2](nn.relu(self.circuit_layers[1](nn.relu(self.circuit_layers[0](x)))))
+
+    def state(self, seen: Observation, step: Steps) -> Float[Array, " width"]:
+        x = jnp.stack([seen.view, seen.wire / WIRE_SCALE, seen.forbidden], axis=-1)
+        for convolution in self.convolutions:
+            x = nn.relu(convolution(x))
+        return jnp.tanh(jnp.concatenate([self.state_layer(x.ravel()), step.size]))
+
+    def action(self, cell: Int[Array, " 2"], grid: int) -> Float[Array, " width"]:
+        return jnp.tanh(self.actions(cell[0] * grid + cell[1]))
+
+    def logits(self, hidden: Float[Array, " width"], seen: Observation, step: Steps) -> Float[Array, "grid grid"]:
+        x = seen.wire.reshape(1, -1) / WIRE_SCALE
+        x = self.wire_layers[2](nn.relu(self.wire_layers[1](nn.relu(self.wire_layers[0](x)))))
+        return self.merge(jnp.concatenate([self.head(hidden)[None], x])).reshape(seen.wire.shape)
+
+
+class PointwiseConvolution(nn.Module):
+    """A 1 x 1 convolution with its few channels first, so that vector units run along the cells."""
+
+    channels: int
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "inputs cells"]) -> Float[Array, "outputs cells"]:
+        kernel = self.param("kernel", nn.initializers.lecun_normal(), (len(x), self.channels))
+        bias = self.param("bias", nn.initializers.normal(0.1), (self.channels,))
+        return kernel.T @ x + bias[:, None]
+
+
+class GatedLayers(nn.Module):
+    """Embeddings and a head for any grid: the transformer sets the weight of each mask."""
+
+    network: Network
+
+    def setup(self) -> None:
+        width = self.network.width
+        self.circuit_layer, self.action_layer = nn.Dense(width), nn.Dense(width)
+        self.glance, self.state_layers = nn.Dense(8), [nn.Dense(2 * width), nn.Dense(width)]
+        self.gates = nn.Dense(len(_PRIOR), kernel_init=nn.initializers.zeros)
+        self.profile = nn.Dense(2 * _WAVES, kernel_init=nn.initializers.zeros)
+
+    def circuit(self, token: Float[Array, " token"]) -> Float[Array, " width"]:
+        return jnp.tanh(self.circuit_layer(token))
+
+    def state(self, seen: Observation, step: Steps) -> Float[Array, " width"]:
+        grid, least = len(seen.wire), _least(seen.wire, seen)
+        pool = (
+            jnp.asarray(np.arange(grid) * _COARSE // grid == np.arange(_COARSE)[:, None], jnp.float32) * _COARSE / grid
+        )
+        masks = seen.view, seen.wire / (step.pull * grid + 1e-9), seen.forbidden.astype(jnp.float32)
+        coarse = jnp.concatenate([(pool @ mask @ pool.T).ravel() for mask in masks])
+        detour = jnp.log1p((jnp.array([least, least - seen.wire.min()])) / (step.pull + 1e-9))
+        x = jnp.concatenate([step.description, detour, jnp.tanh(self.glance(coarse))])
+        return self.state_layers[1](nn.relu(self.state_layers[0](x)))
+
+    def action(self, cell: Int[Array, " 2"], grid: int) -> Float[Array, " width"]:
+        return jnp.tanh(self.action_layer(2 * cell / grid - 1))
+
+    def logits(self, hidden: Float[Array, " width"], seen: Observation, step: Steps) -> Float[Array, "grid grid"]:
+        grid, pull = len(seen.wire), step.pull + 1e-9
+        reach = pull * (1 + jnp.sqrt(step.size.prod()) / 4)
+        wire, tied = (jax.nn.relu(x - _least(x, seen)) / reach for x in (seen.wire, seen.wire + seen.indirect))
+        displaced = seen.displaced / reach
+        masks = [
+            wire / 4,
+            tied / 4,
+            wire / (2 + wire),
+            tied / (2 + tied),
+            displaced / 4,
+            displaced / (1 + displaced),
+            seen.cramped * jnp.minimum(step.pending * step.room / reach, 20) / 4,
+            seen.cramped,
+            seen.contact,
+            jnp.minimum(4 * seen.contact, 1),
+        ]
+        gates = self.gates(hidden) + _PRIOR
+        centre = (jnp.arange(grid) + step.size[:, None] / 2) / grid
+        waves = jnp.cos(jnp.pi * jnp.arange(1, _WAVES + 1)[:, None] * centre[:, None])
+        along = jnp.sum(self.profile(hidden).reshape(2, _WAVES, 1) * waves, axis=1) / 4
+        return sum(gate * mask for gate, mask in zip(gates, masks, strict=True)) + along[0][:, None] + along[1]
+
+
+_PRIOR = np.array([-1, -1, 0, 0, 0, 0, 0, 0, 0, 0], np.float32)
+"""Untrained, the policy leans towards short wires."""
+
+
+def _least(mask: Float[Array, "grid grid"], seen: Observation) -> Float[Array, ""]:
+    return jnp.where(allowed(seen), mask, jnp.inf).min()
+
+
+class DecisionTransformer(nn.Module):
+    """Tokens come in pairs: the circuit or the previous action, then the state. Cells that are not allowed get -1e8."""
+
+    network: Network
+
+    def setup(self) -> None:
+        self.layers = (PaperLayers if self.network.kind == "paper" else GatedLayers)(self.network)
+        self.transformer = Transformer(self.network)
+
+    def __call__(
+        self,
+        token: Float[Array, " token"],
+        seen: Observation,
+        steps: Steps,
+        cells: Int[Array, "steps 2"],
+        train: bool = False,
+    ) -> Float[Array, "steps grid grid"]:
+        """The logits of every step of a known episode at once."""
+        actions = jax.vmap(lambda cell: self.action(cell, seen.wire.shape[-1]))(cells[:-1])
+        leads, states = jnp.concatenate([self.circuit(token)[None], actions]), jax.vmap(self.layers.state)(seen, steps)
+        tokens = jnp.stack([leads, states], axis=1).reshape(2 * len(cells), -1)
+        hidden, _ = self.transformer(tokens, jnp.tri(len(tokens), dtype=bool), train=train)
+        return jax.vmap(self._logits)(hidden[1::2], seen, steps)
+
+    def step(self, cache: Cache, lead: Array, seen: Observation, step: Steps, index: Array) -> tuple[Array, Cache]:
+        """One step's logits. Past the context, the newest pair takes the place of the oldest but the circuit's."""
+        pairs = cache[0][0].shape[1] // 2
+        slot, key = 2 * jnp.where(index < pairs, index, 1 + (index - 1) % max(1, pairs - 1)), jnp.arange(2 * pairs)
+        visible = (key < 2 * index + 2) & jnp.stack([key != slot + 1, key >= 0])
+        hidden, cache = self.transformer(jnp.stack([lead, self.layers.state(seen, step)]), visible, cache, slot)
+        return self._logits(hidden[1], seen, step), cache
+
+    def circuit(self, token: Array) -> Array:
+        return self.layers.circuit(token * self.network.circuit_token)
+
+    def action(self, cell: Array, grid: int) -> Array:
+        return self.layers.action(cell, grid)
+
+    def _logits(self, hidden: Array, seen: Observation, step: Steps) -> Array:
+        return jnp.where(allowed(seen), self.layers.logits(hidden, seen, step), -1e8)
+
+    def touch(self, token: Array, seen: Observation, step: Steps) -> None:
+        """Use every layer once, so that initialising needs no episode."""
+        state = self.layers.state(seen, step)
+        tokens = jnp.stack([self.circuit(token), self.action(step.footprint, len(seen.wire)), state])
+        self._logits(self.transformer(tokens, jnp.tri(3, dtype=bool))[0][0], seen, step)

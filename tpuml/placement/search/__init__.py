@@ -1,1 +1,0 @@
-"""Sequential work on the host: annealing and legalisation."""

@@ -1,0 +1,1 @@
+"""From labelled graphs to shards, and from shards to a model."""

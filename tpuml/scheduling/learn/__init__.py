@@ -1,0 +1,1 @@
+"""From problems to shards, and from shards to a model."""

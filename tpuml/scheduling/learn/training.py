@@ -1,0 +1,174 @@
+"""Policy gradients on sampled schedules."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import jraph
+import numpy as np
+
+from tpuml.core import hosts
+from tpuml.core.errors import InputError, located
+from tpuml.core.io import files
+from tpuml.core.runtime import padding
+from tpuml.core.runtime.mesh import DataParallel
+from tpuml.core.settings import override
+from tpuml.core.store.model_file import Model
+from tpuml.core.store.shards import Item, Shards
+from tpuml.core.train.objective import Batch, Evaluation, Metrics, Objective, Plan
+from tpuml.core.train.trainer import Trainer
+from tpuml.core.values import Tree
+from tpuml.scheduling.engine import bounds
+from tpuml.scheduling.engine.instance import Instance, build
+from tpuml.scheduling.engine.simulator import Samples
+from tpuml.scheduling.learn.preparing import read_problem
+from tpuml.scheduling.policy import base
+from tpuml.scheduling.settings import PRESETS, TASK, Settings
+
+MIN_DEVIATION = 0.1
+"""The paper's floor under the deviation of a graph's makespans."""
+_TYPICAL_MAKESPAN = 1000
+_CHALLENGE_GRAPHS = 32
+_PREFERENCE_RIVALS = 15
+
+
+class _Example(NamedTuple):
+    instance: Instance
+    graph: jraph.GraphsTuple
+    bound: float
+
+
+def train(
+    shards: files.PathLike,
+    out: files.PathLike,
+    settings: Settings = PRESETS["default"],
+    *,
+    init_from: files.PathLike | None = None,
+    progress: bool = False,
+) -> Model:
+    """Train a scheduler in the folder `out`, or continue the run there."""
+    objective = SchedulingObjective(Shards(shards, TASK).checked(), override(settings, {}))
+    return Trainer(objective).fit(out, start_from=init_from, progress=progress)[0]
+
+
+def sample_weights(loss: str, samples: Samples, scale: float, baseline: float | None) -> np.ndarray:
+    """What each sample's log-probability is multiplied by in the loss. Costs are makespans times `scale`."""
+    cost, count = samples.makespan * scale, len(samples.makespan)
+    if baseline is not None:
+        return (samples.makespan - baseline) * scale / count
+    if loss == "reinforce":
+        return (cost - cost.mean()) / max(cost.std(), MIN_DEVIATION) / count
+    weight, ranked = np.zeros(count), np.argsort(cost, kind="stable")
+    best, rivals = ranked[0], ranked[:: max(1, count // _PREFERENCE_RIVALS)]
+    rivals = rivals[cost[rivals] > cost[best]]
+    if loss == "self-labelling":
+        weight[best] = -1.0 * (len(rivals) > 0)
+        return weight
+    margin = cost[rivals] / cost[best]
+    lead = samples.log_probability[best] - samples.log_probability[rivals]
+    weight[rivals] = margin / (1 + np.exp(margin * lead)) / max(1, len(rivals))
+    weight[best] = -weight.sum()
+    return weight
+
+
+class SchedulingObjective(Objective):
+    task = TASK
+    settings: Settings
+
+    def __init__(self, shards: Shards, settings: Settings) -> None:
+        if settings.loss == "preference" and (settings.network.kind, settings.explore) != ("local", "choices"):
+            raise InputError("the preference loss needs the local network, exploring choices; change one of them")
+        self.shards, self.settings, self.data = shards, settings, shards.manifest["sha256"]
+        self.policy = base.make(settings, shards.statistics)
+        self._buckets = padding.shared_buckets([self.policy.bucket(**item.sizes) for item in shards.train])
+        self._by_bucket: dict[tuple[int, ...], list[Item]] = defaultdict(list)
+        for item, bucket in zip(shards.train, self._buckets, strict=True):
+            self._by_bucket[bucket].append(item)
+
+    def init(self, key: jax.Array) -> Tree:
+        smallest = min(self.shards.train, key=lambda item: item.sizes["tasks"])
+        return self.policy.module.init(key, jax.device_put(self._example(smallest).graph))["params"]
+
+    def init_state(self, weights: Tree) -> dict[str, Tree]:
+        """The greedy baseline is that of the best model so far, which is kept here."""
+        return {"champion": weights, "gap": np.array(np.inf)} if self.settings.loss == "greedy-baseline" else {}
+
+    def plan(self, step: int) -> Plan:
+        index = self.shuffled(len(self.shards.train), step - 1)
+        leader, bucket = self.shards.train[index], self._buckets[index]
+        peers = self._by_bucket[bucket]
+        others = self.random(step).integers(len(peers), size=self.settings.graphs - 1)
+        return Plan(step, bucket, [leader, *(peers[other] for other in others)])
+
+    def load(self, plan: Plan) -> dict[int, _Example]:
+        """By slot."""
+        return {slot: self._example(item, plan.bucket) for slot, item in enumerate(plan.records, plan.first)}
+
+    def _example(self, item: Item, bucket: tuple[int, ...] | None = None) -> _Example:
+        problem = read_problem(self.shards, item)
+        instance = build(problem)
+        with located(item.name):
+            graph = self.policy.graph(problem, instance, bucket or self.policy.bucket(**item.sizes))
+        return _Example(instance, graph, bounds.lower_bound(instance))
+
+    def collect(
+        self, weights: Tree, state: Tree, loaded: dict[int, _Example], step: int
+    ) -> tuple[Batch, Tree, Metrics]:
+        settings, stacked = self.settings, padding.stack([example.graph for example in loaded.values()])
+        if state and (step - 1) % settings.validate_every == 0:
+            state = self._challenge(weights, state)
+        placed = DataParallel.holding(weights).split(stacked)
+        encoded = np.asarray(base.encode(self.policy.module, weights, placed)[0])
+        experiences, gaps = [], []
+        for (slot, example), outputs in zip(loaded.items(), encoded, strict=True):
+            affordable = settings.sampled_tasks // len(example.instance.duration)
+            count = max(1, settings.samples // 4, min(settings.samples, affordable))
+            # The paper's costs are raw makespans. Ours are brought to one size, so that their unit does not matter.
+            scale = 1.0 if settings.network.kind == "topoformer" else _TYPICAL_MAKESPAN / example.bound
+            baseline = self._greedy(state["champion"], example) if state else None
+            weigh = partial(sample_weights, settings.loss, scale=scale, baseline=baseline)
+            samples, experience = self.policy.experience(
+                example.instance, example.graph, outputs, count, (settings.seed, step, slot), weigh
+            )
+            experiences.append(experience)
+            gaps.append(samples.makespan.mean() / example.bound - 1)
+        return Batch((stacked, padding.stack(experiences), np.array(gaps, np.float32))), state, {}
+
+    def loss(self, weights: Tree, batch: Batch, key: jax.Array) -> tuple[jax.Array, Metrics]:
+        def of_graph(graph: jraph.GraphsTuple, experience: Any) -> tuple[jax.Array, jax.Array]:
+            encoded, norm = self.policy.module.apply({"params": weights}, graph)
+            return self.policy.surrogate(graph, encoded, experience), norm  # type: ignore[return-value]
+
+        *examples, gaps = batch.slots
+        surrogate, norm, gap = (jnp.average(x, weights=batch.weight) for x in (*jax.vmap(of_graph)(*examples), gaps))
+        return surrogate + self.settings.norm_penalty * norm, {"logit_norm": norm, "gap": gap}
+
+    def evaluate(self, weights: Tree, state: Tree) -> Evaluation | None:
+        if not self.shards.valid:
+            return None
+        gap = self._gap(weights, self.shards.valid)
+        return Evaluation(gap, {"valid_gap": gap})
+
+    def export(self, weights: Tree) -> Model:
+        return Model(TASK, asdict(self.settings), weights, self.shards.statistics)
+
+    def _greedy(self, weights: Tree, example: _Example) -> float:
+        encoded = np.asarray(base.encode(self.policy.module, weights, padding.stack([example.graph]))[0])[0]
+        return self.policy.sample(example.instance, base.by_task(example.graph, encoded), np.zeros(1), (0,)).makespan[0]
+
+    def _gap(self, weights: Tree, items: list[Item]) -> float:
+        """Mean excess of the likeliest schedule over the lower bound."""
+        on_one_device = jax.device_put(jax.device_get(weights))
+
+        def gaps(own: Sequence[Item]) -> list[float]:
+            return [self._greedy(on_one_device, example) / example.bound - 1 for example in map(self._example, own)]
+
+        return float(hosts.shared_work(gaps, items).mean())
+
+    def _challenge(self, weights: Tree, state: Tree) -> Tree:
+        gap = self._gap(weights, self.shards.train[:_CHALLENGE_GRAPHS])
+        return {"champion": jax.tree.map(np.array, weights), "gap": np.array(gap)} if gap < state["gap"] else state

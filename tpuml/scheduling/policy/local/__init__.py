@@ -1,0 +1,1 @@
+"""The default policy, whose memory is linear in the graph."""

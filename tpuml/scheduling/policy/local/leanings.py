@@ -1,0 +1,32 @@
+"""A graph's leanings: a few numbers that tilt all of its choices the same way.
+
+Noise at single choices averages out over a wide graph, so it neither finds nor teaches a habit such as "large tasks
+first" or "keep room for the most urgent task". Noise on the leanings does both.
+"""
+
+import numpy as np
+
+from tpuml.scheduling.engine.instance import Instance
+from tpuml.scheduling.engine.simulator import DELAY, FIT, PRIORITY, SIGNALS, WAITS
+
+COUNT = 9
+DEVIATION = 0.3
+"""Of the noise on each leaning in training."""
+
+
+def tilted(instance: Instance, coefficients: np.ndarray, leanings: np.ndarray) -> np.ndarray:
+    """The coefficients under each row of leanings: (rows, tasks, SIGNALS).
+
+    They are scaled so that the encoder's priorities never grow, which keeps the meaning of a temperature.
+    """
+    duration, area = instance.duration / instance.unit, instance.area / (instance.area.mean() or 1)
+    share = area / np.maximum(duration, 1e-30)
+    traits = np.stack([instance.tail / instance.unit, duration, np.minimum(area, 30), share / (share.mean() or 1)])
+    trust_in_signals, trust_in_priority, waits, delay, fit = leanings[:, len(traits) :].T[..., None]
+    is_priority = np.arange(SIGNALS) == PRIORITY
+    trust = np.exp(np.clip(np.where(is_priority, trust_in_priority, trust_in_signals), -8, 2))
+    result = coefficients * trust[:, None].astype(np.float32)
+    result[..., PRIORITY] += leanings[:, : len(traits)] @ (traits - traits.mean(axis=1, keepdims=True))
+    for signal, shift in ((WAITS, 4 * waits), (DELAY, 2 * delay), (FIT, 4 * fit)):
+        result[..., signal] += shift
+    return result / np.maximum(1, trust[:, None, PRIORITY, None]).astype(np.float32)

@@ -1,0 +1,89 @@
+"""The default encoder: memory linear in the graph, and any number of resources."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import jraph
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from tpuml.core.runtime.padding import neighbour_mean, node_mask
+from tpuml.scheduling.engine.simulator import DELAY, PRIORITY, SIGNALS, WAITS
+from tpuml.scheduling.policy.local import leanings
+from tpuml.scheduling.settings import Network
+
+RIVALS = 16
+"""A task attends to this many tasks of its group on either side, in order of expected start."""
+
+
+class RivalAttention(nn.Module):
+    """Sliding-window attention among the tasks of one group."""
+
+    heads: int
+    head_size: int
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "nodes width"], group: Int[Array, " nodes"]) -> Float[Array, "nodes attended"]:
+        def windows(values: Array) -> Array:  # for each block of 2 * RIVALS nodes, all that they can reach
+            shifted = [jnp.roll(values, shift, axis=0) for shift in (RIVALS, -RIVALS)]
+            return jnp.concatenate([blocks(part) for part in shifted], axis=1)
+
+        def blocks(values: Array) -> Array:
+            return values.reshape(-1, 2 * RIVALS, *values.shape[1:])
+
+        projected = nn.DenseGeneral((3, self.heads, self.head_size), use_bias=False)(x)
+        query, key, value = blocks(projected[:, 0]), windows(projected[:, 1]), windows(projected[:, 2])
+        position = jnp.arange(len(x))
+        near = abs(blocks(position)[:, :, None] - windows(position)[:, None]) <= RIVALS
+        allowed = near & (blocks(group)[:, :, None] == windows(group)[:, None])
+        return nn.dot_product_attention(query, key, value, mask=allowed[:, None]).reshape(len(x), -1)
+
+
+class Layer(nn.Module):
+    """Each task hears its predecessors, its successors, its rivals, and the means of its group and its job."""
+
+    network: Network
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "nodes width"], graph: jraph.GraphsTuple) -> Float[Array, "nodes width"]:
+        nodes, width = graph.nodes, self.network.width
+        normal = nn.LayerNorm()(x)
+        earlier, later, group, job = jnp.split(nn.Dense(4 * (width // 2), use_bias=False)(normal), 4, axis=1)
+        heard = [
+            normal,
+            neighbour_mean(earlier, graph.senders, graph.receivers),
+            neighbour_mean(later, graph.receivers, graph.senders),
+            jraph.segment_mean(group, nodes.group, len(x))[nodes.group],
+            jraph.segment_mean(job, nodes.job, len(x))[nodes.job],
+            RivalAttention(self.network.heads, self.network.head_size, name="RivalAttention_0")(normal, nodes.group),
+        ]
+        return x + nn.Dense(width)(nn.relu(nn.Dense(2 * width)(jnp.concatenate(heard, axis=1))))
+
+
+class Encoder(nn.Module):
+    """Runs once a graph. Gives each task a priority, and a coefficient for each of the simulator's other signals."""
+
+    network: Network
+
+    @nn.compact
+    def __call__(self, graph: jraph.GraphsTuple) -> tuple[Float[Array, "nodes outputs"], Float[Array, ""]]:
+        """Each task's coefficients followed by the graph's leanings; and the mean square for the norm penalty."""
+        real, width = node_mask(graph)[:, None], self.network.width
+        x = nn.Dense(width)(graph.nodes.features)
+        for index in range(self.network.layers):
+            x = Layer(self.network, name=f"Layer_{index}")(x, graph)
+        x = nn.LayerNorm()(x)
+        summary = nn.relu(nn.Dense(width)(jnp.mean(x, axis=0, where=real)))
+        hidden = nn.relu(nn.Dense(2 * width)(x) + nn.Dense(2 * width, use_bias=False)(summary))
+        learned = 4 * nn.Dense(SIGNALS, kernel_init=nn.initializers.zeros)(hidden)
+        # Untrained, this is a noisy critical-path rule that seldom waits.
+        gain = jnp.array([1.0, 0.0]) + nn.Dense(2, kernel_init=nn.initializers.zeros)(summary)
+        prior = np.zeros(SIGNALS, np.float32)
+        prior[[WAITS, DELAY]] = -1, -6
+        coefficients = learned + prior + jax.nn.one_hot(PRIORITY, SIGNALS) * (graph.nodes.urgency @ gain)[:, None]
+        overview = jnp.concatenate(
+            [jax.lax.stop_gradient(summary), 2 * jnp.mean(graph.nodes.features, axis=0, where=real)]
+        )
+        hidden = nn.tanh(nn.Dense(width, name="overview")(overview))
+        leaning = nn.Dense(leanings.COUNT, kernel_init=nn.initializers.zeros, name="leanings")(hidden)
+        return jnp.concatenate([coefficients, jnp.tile(leaning, (len(x), 1))], axis=1), jnp.mean(learned**2, where=real)

@@ -1,0 +1,1 @@
+"""The policy of the paper on one-shot priority sampling."""
