@@ -42,10 +42,11 @@ demo-rank:
 test: .venv/installed-dev ## Run the tests; those on real data need TPUML_DATA
 	$(BIN)/pytest --quiet --numprocesses 2 --dist loadgroup
 
-lint: .venv/installed-dev ## Check style and types
+lint: .venv/installed-dev ## Check style, types and the direction of imports
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --cache-dir .imports_cache
 
 include experiments/Makefile experiments/tpu.mk
 

@@ -47,12 +47,10 @@ class Step(NamedTuple):
 
 def steps(task: str, size: int, folder: Path) -> dict[str, Step]:
     """All commands but `rank download`, whose time is the network's."""
-    package, (source, answer), shards, run = (
-        PACKAGES[task],
-        (folder / name for name in FILES[task]),
-        folder / "shards",
-        folder / "run",
-    )
+    package = PACKAGES[task]
+    source, answer = (folder / name for name in FILES[task])
+    shards = folder / "shards"
+    run = folder / "run"
     found = {
         "generate": Step(
             ["--size", size, "--seed", 7, "--out", folder],
@@ -138,7 +136,8 @@ def main(tasks: list[str]) -> None:
             shutil.rmtree(folder := OUT / "bench" / f"{task}-{size}", ignore_errors=True)
             folder.mkdir(parents=True)
             (folder / "program.py").write_text(PROGRAM.format(layers=size // 15))
-            cache, runs = {"TPUML_CACHE": str(folder / "cache")}, {}
+            cache = {"TPUML_CACHE": str(folder / "cache")}
+            runs = {}
             for verb, step in steps(task, size, folder).items():
                 for _ in range(2):
                     forget(verb, folder)
@@ -157,7 +156,8 @@ def main(tasks: list[str]) -> None:
                     beside,
                     digits=1,
                 )
-    example, answer = "examples/pipeline.json", OUT / "bench/pipeline.json"
+    example = "examples/pipeline.json"
+    answer = OUT / "bench/pipeline.json"
     for command in (
         ("--help",),
         ("schedule", "solve", example, "--no-refine", "--out", answer),

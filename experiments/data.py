@@ -33,11 +33,13 @@ SOURCES = {
 
 
 def data(*parts: str) -> Path:
-    root, name = Path(os.environ.get("TPUML_DATA", "data")), Path(*parts)
+    root = Path(os.environ.get("TPUML_DATA", "data"))
+    name = Path(*parts)
     if (root / name).exists():
         return root / name
     source, pattern = SOURCES[max((start for start in SOURCES if name.as_posix().startswith(start)), key=len)]
-    folder, pattern = root / Path(source.split()[-1]).name, pattern.format(name=name.name, stem=name.stem)
+    folder = root / Path(source.split()[-1]).name
+    pattern = pattern.format(name=name.name, stem=name.stem)
     if found := sorted(folder.glob(pattern)):
         return found[0]
     raise SystemExit(f"{folder / pattern} is missing; it is in {source} (see docs/experiments.md)")

@@ -55,7 +55,8 @@ def targets() -> Iterator[Target]:
 
     def copied(*parts: str, to: str = "") -> Path:
         (WORK / to).mkdir(parents=True, exist_ok=True)
-        source, target = data(*parts), WORK / to / Path(*parts).name.removesuffix(".gz")
+        source = data(*parts)
+        target = WORK / to / Path(*parts).name.removesuffix(".gz")
         target.write_bytes(gzip.decompress(source.read_bytes()) if source.suffix == ".gz" else source.read_bytes())
         return target
 
@@ -107,10 +108,8 @@ def targets() -> Iterator[Target]:
         ranking.write(graph := next(ranking.generate(family, 6, configs=4)), path := WORK / f"{family}.npz")
         np.savez(plain := io.BytesIO(), **np.load(path))
         yield written(path.name, plain.getvalue()), lambda path=path: pruning.prune(ranking.read(path))
-    table, graph = (
-        written("r.csv", "ID,TopConfigs\nlayout:xla:default:layout,3;1;0;2\n"),
-        ranking.read(WORK / "layout.npz"),
-    )
+    table = written("r.csv", "ID,TopConfigs\nlayout:xla:default:layout,3;1;0;2\n")
+    graph = ranking.read(WORK / "layout.npz")
     yield table, lambda: ranking.score(*ranking.read_rankings([graph], table))
     rows = written("rows.json", '{"layout": [0, 1, 3]}')
     yield rows, lambda: indices.read(rows, graph)
@@ -129,7 +128,9 @@ def damaged(content: bytes, random: np.random.Generator) -> bytes:
     for _ in range(random.integers(1, 4)):
         words = [found.span() for found in re.finditer(rb"[\w.+-]+|[^\w\s]", content)] or [(0, 0)]
         lines = [found.span() for found in re.finditer(rb".*\n?", content)]
-        at, (start, end), (first, last) = random.integers(len(content) + 1), random.choice(words), random.choice(lines)
+        at = random.integers(len(content) + 1)
+        start, end = random.choice(words)
+        first, last = random.choice(lines)
         other = content[slice(*random.choice(words))]
         content = (
             content[:start] + _WORDS[random.integers(len(_WORDS))] + content[end:],
@@ -145,12 +146,17 @@ def damaged(content: bytes, random: np.random.Generator) -> bytes:
 def main(minutes: float, seed: int = 0) -> None:
     shutil.rmtree(WORK, ignore_errors=True)
     warnings.simplefilter("ignore")
-    found, random, counts, faults = list(targets()), np.random.default_rng(seed), Counter(), {}
+    found = list(targets())
+    random = np.random.default_rng(seed)
+    counts = Counter()
+    faults = {}
     for _, read in found:
         read()
     end = time.monotonic() + 60 * minutes
     for path, read in itertools.takewhile(lambda _: time.monotonic() < end, itertools.cycle(found)):
-        whole, began, fault = path.read_bytes(), time.process_time(), None
+        whole = path.read_bytes()
+        began = time.process_time()
+        fault = None
         path.write_bytes(content := damaged(whole, random))
         try:
             read()

@@ -19,16 +19,19 @@ class _Call(dict):
 
 def read(path: Path) -> Any:
     """A `.pkl` file's value, or the one object in an `.npy` file."""
-    file, is_array = io.BytesIO(path.read_bytes()), path.suffix == ".npy"
+    file = io.BytesIO(path.read_bytes())
+    is_array = path.suffix == ".npy"
     if is_array:
         np.lib.format.read_magic(file)
         np.lib.format.read_array_header_1_0(file)
     stack: list[Any] = []
-    marks, memo = [], {}
+    marks = []
+    memo = {}
 
     def popped(count: int | None = None) -> list[Any]:
         first = marks.pop() if count is None else len(stack) - count
-        values, stack[first:] = stack[first:], []
+        values = stack[first:]
+        stack[first:] = []
         return values
 
     for opcode, argument, _ in pickletools.genops(file):

@@ -46,7 +46,8 @@ def seconds_and_cost(given: Any, limit: float, options: dict[str, Any]) -> tuple
     placed = placement.solve(given, time_limit=limit, **options)
     placement.write(placed, OUT / "limits" / ("placed.plc" if given.routing else "placed.pl"))
     verdict = placement.score(placed)
-    _, proxy = verdict.congestion, verdict.proxy_costs  # as the command reports them
+    _ = verdict.congestion
+    proxy = verdict.proxy_costs  # as the command reports them
     return watch.seconds, proxy.get("proxy_cost", verdict.full_hpwl)
 
 

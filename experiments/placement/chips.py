@@ -48,7 +48,8 @@ def ten_circuits(*names: str) -> None:
 
 def from_clusters(design: placement.Design, first: placement.Placement, clusters: int = 150) -> placement.Placement:
     """Anneal the macros among square clusters of the cells of a first placement, then run the flow from there."""
-    cells, count = design.standard_cells, len(design.names)
+    cells = design.standard_cells
+    count = len(design.names)
     centres, member = kmeans2(first.position[cells], clusters, minit="points", seed=0)
     side = np.sqrt(np.bincount(member, design.size[cells].prod(axis=1), clusters))[:, None] * np.ones(2)
     node = np.arange(count)
@@ -69,7 +70,8 @@ def from_clusters(design: placement.Design, first: placement.Placement, clusters
         macro=np.pad(design.macro, (0, clusters), constant_values=True),
         nets=nets,
     )
-    netlist, supervisor = extract(coarse), Supervisor(None, None)
+    netlist = extract(coarse)
+    supervisor = Supervisor()
     start = Layout.upright(legalise(netlist.size, netlist.canvas, netlist.obstacles, coarse.position[coarse.macro]))
     layout = annealing.anneal(netlist, start, 2_000_000, np.zeros(1, np.uint64))
     own = Layout.upright(layout.corner[: design.macro.sum()])
@@ -98,7 +100,8 @@ def formats() -> None:
     }
     tables.header("design", "full HPWL", "`score` of the output", "seconds")
     for path, (suffix, flags) in cases.items():
-        design, name = data("placement", path), Path(path).parent.name
+        design = data("placement", path)
+        name = Path(path).parent.name
         run = solve(design, name + suffix, *flags)
         again = measuring.tpuml("place", "score", design, WORK / (name + suffix), "--json", *flags).result
         tables.row(name, run.result["full_hpwl"], again["full_hpwl"], round(run.seconds), digits=1)

@@ -10,14 +10,16 @@ import coloquinte
 
 
 def main(design: str, out: str, effort: str, macros: str) -> None:
-    circuit, parameters = coloquinte.Circuit.read_ispd(design), coloquinte.ColoquinteParameters(int(effort))
+    circuit = coloquinte.Circuit.read_ispd(design)
+    parameters = coloquinte.ColoquinteParameters(int(effort))
     if macros == "own":
         circuit.place_global(parameters)
         circuit.legalize(parameters)
     elif macros != "free":
         circuit.load_placement(macros)
     if macros != "free":
-        nodes, row = zip(circuit.cell_is_fixed, circuit.cell_height, strict=True), circuit.row_height
+        nodes = zip(circuit.cell_is_fixed, circuit.cell_height, strict=True)
+        row = circuit.row_height
         circuit.cell_is_fixed = [fixed or height > row for fixed, height in nodes]
     circuit.place_global(parameters)
     circuit.place_detailed(parameters)

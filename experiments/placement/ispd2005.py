@@ -29,12 +29,13 @@ IO_BLOCKS = {
 LISTED = {"bigblue2": 256, "bigblue4": 1024}
 
 
-def posed(aux: Path) -> placement.Design:
+def as_in_paper(aux: Path) -> placement.Design:
     """A circuit with the paper's nodes and square canvas. Fixed I/O blocks pull, but do not block."""
     name = aux.stem
     if name.startswith("ibm"):
         design = circuits.first_ordered(aux)
-        side, offset = design.core[2] - design.core[0], 0
+        side = design.core[2] - design.core[0]
+        offset = 0
     else:
         whole = placement.read(aux)
         shapes, side, offset = IO_BLOCKS.get(name, ([], None, 0))
@@ -46,8 +47,9 @@ def posed(aux: Path) -> placement.Design:
 
 
 def main(folder: Path, group: str) -> None:
-    designs = {name: posed(folder / name / f"{name}.aux") for names in GROUPS.values() for name in names}
-    work, unseen = OUT / "ispd2005" / group, GROUPS[group]
+    designs = {name: as_in_paper(folder / name / f"{name}.aux") for names in GROUPS.values() for name in names}
+    work = OUT / "ispd2005" / group
+    unseen = GROUPS[group]
     if not (work / "shards").exists():
         placement.prepare(
             [design for name, design in designs.items() if name not in unseen],

@@ -14,6 +14,7 @@ from tpuml import configure_process, placement
 from tpuml.core.store.model_file import Model
 from tpuml.placement.macros.netlist import extract, to_placement
 from tpuml.placement.policy import features, ordering, sampling, trained
+from tpuml.placement.policy.layouts import from_cells
 from tpuml.placement.settings import Network
 
 
@@ -26,15 +27,15 @@ def row(name: str, designs: list[placement.Design], place: Callable[[placement.D
 
 def greedy_in_paper_order(design: placement.Design) -> placement.Placement:
     netlist = extract(design)
-    posed = features.pose(netlist, Network(), order=ordering.paper_order(netlist))
-    cells = next(sampling.rollouts(Network(), None, posed, 0, range(1)))
-    return to_placement(design, sampling.layout(netlist, posed, cells))
+    gridded = features.on_grid(netlist, Network(), order=ordering.paper_order(netlist))
+    cells = next(sampling.rollouts(Network(), None, gridded, 0, range(1)))
+    return to_placement(design, from_cells(netlist, gridded, cells))
 
 
 def untrained(design: placement.Design) -> Model:
     """The shipped network with fresh weights in its policy."""
-    shipped, network = trained.load(None)
-    episode = features.pose(extract(design), network).episode
+    shipped, network = trained.load()
+    episode = features.on_grid(extract(design), network).episode
     fresh = jax.device_get(jax.jit(lambda: sampling.init(network, episode, jax.random.key(0)))())
     return replace(shipped, weights={**shipped.weights, "policy": fresh})
 

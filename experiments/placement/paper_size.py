@@ -14,6 +14,7 @@ from tpuml.core.runtime.clock import Stopwatch
 from tpuml.core.runtime.jit import Compiled
 from tpuml.core.store.shards import Shards
 from tpuml.core.train.trainer import Trainer
+from tpuml.placement.learn import imitation
 from tpuml.placement.learn.token_training import TokenObjective, TokenSettings
 from tpuml.placement.macros.netlist import extract
 from tpuml.placement.policy import autoencoder, features, sampling
@@ -22,22 +23,22 @@ PAPER = placement.PRESETS["paper"]
 
 
 def speed() -> None:
-    network, key = PAPER.network, jax.random.key(0)
-    posed, token = (
-        features.pose(extract(circuits.paper_nodes("ibm01")), network),
-        np.zeros(autoencoder.CHANNELS, np.float32),
-    )
-    weights = jax.jit(lambda: sampling.init(network, posed.episode, key))()
+    network = PAPER.network
+    key = jax.random.key(0)
+    gridded = features.on_grid(extract(circuits.paper_nodes("ibm01")), network)
+    token = np.zeros(autoencoder.CHANNELS, np.float32)
+    weights = jax.jit(lambda: sampling.init(network, gridded.episode, key))()
 
     def loss(weights: object, episode: features.Episode, cells: jax.Array) -> jax.Array:
-        return sampling.imitate(network, sampling.Learned(weights, token), episode, cells, 1, key).cross_entropy
+        return imitation.imitate(network, sampling.Learned(weights, token), episode, cells, 1, key).cross_entropy
 
     gradient = Compiled(jax.grad(loss))
     for _ in range(2):  # the second time is warm
         watch = Stopwatch()
-        drawn = list(sampling.rollouts(network, sampling.Learned(weights, token), posed, 0, range(sampling.BATCH)))
-        rollout, watch = watch.cpu_seconds / sampling.BATCH, Stopwatch()
-        jax.block_until_ready(gradient(weights, posed.episode, drawn[0].astype(np.float32)))
+        drawn = list(sampling.rollouts(network, sampling.Learned(weights, token), gridded, 0, range(sampling.BATCH)))
+        rollout = watch.cpu_seconds / sampling.BATCH
+        watch = Stopwatch()
+        jax.block_until_ready(gradient(weights, gridded.episode, drawn[0].astype(np.float32)))
     tables.header("parameters", "CPU-s per rollout", "CPU-s forward and backward")
     tables.row(f"{sum(array.size for array in jax.tree.leaves(weights)):,}", rollout, watch.cpu_seconds)
 

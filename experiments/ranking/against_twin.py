@@ -17,7 +17,8 @@ from tpuml.core.runtime import malloc
 from tpuml.core.settings import override
 from tpuml.core.store.shards import Shards
 from tpuml.ranking import schema
-from tpuml.ranking.learn.preparing import ranks, statistics
+from tpuml.ranking.learn.preparing import statistics
+from tpuml.ranking.learn.records import ranks
 from tpuml.ranking.model import pruning
 from tpuml.ranking.settings import presets
 
@@ -37,7 +38,8 @@ def twin_inputs(graph: ranking.Graph, fitted: dict[str, Any]) -> tuple[Any, Any]
 
     from experiments.ranking import twin
 
-    pruned, configs = pruning.prune(graph), graph.configs.unpack()
+    pruned = pruning.prune(graph)
+    configs = graph.configs.unpack()
     scaled = pruning.standardised(pruned.features[:, : schema.SCALED], fitted, "nodes", False)
     whole = pruned.features[:, schema.SCALED :], pruned.opcode, pruned.edges, pruned.configurable
     configs = pruning.standardised(configs[:, 0], fitted, "configs", False) if graph.is_tile else configs
@@ -56,12 +58,17 @@ def differences(
     from tpuml.core.store.model_file import Model
     from tpuml.ranking.model import features, networks
 
-    settings, pruned, count = presets(collection)["paper"], pruning.prune(graph), len(graph.runtime)
-    fitted, network = statistics(graph, pruned, np.arange(count)), settings.network
+    settings = presets(collection)["paper"]
+    pruned = pruning.prune(graph)
+    count = len(graph.runtime)
+    fitted = statistics(graph, pruned, np.arange(count))
+    network = settings.network
     shape = [padding.bucket(size + 1, 8, 64) + spare_nodes for size in pruned.sizes.values()]
-    inputs, real = features.inputs(pruned, fitted, network, shape), np.arange(count + spare_configs) < count
+    inputs = features.inputs(pruned, fitted, network, shape)
+    real = np.arange(count + spare_configs) < count
     configs = padding.pad_rows(features.configs(pruned, fitted, network, graph.configs.choice, shape[0]), len(real))
-    module, rank = networks.ranker(network, graph.is_tile), ranks(graph.runtime)
+    module = networks.ranker(network, graph.is_tile)
+    rank = ranks(graph.runtime)
     arguments = *jax.device_put((inputs, configs, real)), None
     weights = jax.jit(module.init)(jax.random.key(0), *arguments)["params"]
     weights = jax.tree.map(
@@ -77,7 +84,8 @@ def differences(
     other.load_state_dict(twin.as_state(weights))
     expected = other(*twin_inputs(graph, fitted))
     twin.hinge(expected, torch.tensor(rank)).backward()
-    ours, expected = twin.as_state(gradient), expected.detach().numpy()
+    ours = twin.as_state(gradient)
+    expected = expected.detach().numpy()
     predicted = ranking.predict(graph, Model("rank", asdict(settings), jax.device_get(weights), fitted)).scores
     worst = max(float((ours[name] - parameter.grad).abs().max()) for name, parameter in other.named_parameters())
     return float(abs(scores[:count] - expected).max()), worst, float(abs(predicted - expected).max())
@@ -116,11 +124,11 @@ def tpuml_call(folder: Path, configs: int, what: str) -> Callable[[], Any]:
 
     settings = override(ranking.PRESETS["paper"], {"configs": configs, "shuffles": 1})
     trainer = Trainer(RankingObjective(Shards(folder / "shards"), settings))
-    state, stepper, graph = trainer.initial_state(), trainer.stepper, ranking.read(folder / "graph.npz")
-    model, held = (
-        trainer.objective.export(state["weights"]),
-        list(stepper.parallel.replicate((state["weights"], state["moments"]))),
-    )
+    state = trainer.initial_state()
+    stepper = trainer.stepper
+    graph = ranking.read(folder / "graph.npz")
+    model = trainer.objective.export(state["weights"])
+    held = list(stepper.parallel.replicate((state["weights"], state["moments"])))
 
     def step() -> None:
         *held[:], metrics = stepper.compiled(*held, *stepper.arguments(*stepper.load(1), 1))
@@ -134,11 +142,13 @@ def twin_call(folder: Path, configs: int, what: str, compiled: bool) -> Callable
 
     from experiments.ranking import twin
 
-    graph, model = ranking.read(folder / "graph.npz"), twin.Layout(cross=True)
+    graph = ranking.read(folder / "graph.npz")
+    model = twin.Layout(cross=True)
     if compiled:
         model.compile()
     inputs, values = twin_inputs(graph, Shards(folder / "shards").statistics)
-    optimiser, runtime = torch.optim.AdamW(model.parameters(), weight_decay=1e-5), torch.tensor(graph.runtime)
+    optimiser = torch.optim.AdamW(model.parameters(), weight_decay=1e-5)
+    runtime = torch.tensor(graph.runtime)
 
     def step() -> None:
         optimiser.zero_grad()

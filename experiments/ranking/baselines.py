@@ -19,14 +19,15 @@ def one_hot_of(whole: Graph) -> Table:
     return lambda graph: np.all(graph.configs.unpack()[:, nodes] == whole.configs.table, axis=2).astype(np.float32)
 
 
-def summed_facts(graph: Graph) -> np.ndarray:
-    """For other graphs: the facts of a config's choices, averaged over the nodes plainly and by size, and centred."""
-    pruned, (table, first, choice) = pruning.prune(graph), graph.configs
-    facts = choices.facts(table, np.repeat(pruned.tensors, np.diff(first), axis=0)).reshape(len(table), -1)
+def summed_traits(graph: Graph) -> np.ndarray:
+    """For other graphs: the traits of a config's choices, averaged over the nodes plainly and by size, and centred."""
+    pruned = pruning.prune(graph)
+    table, first, choice = graph.configs
+    traits = choices.traits(table, np.repeat(pruned.tensors, np.diff(first), axis=0)).reshape(len(table), -1)
     size = choices.volumes(pruned.tensors).max(axis=1)
     sums = np.zeros((2, len(choice), 3 * choices.FACTS))
     for node, weight in enumerate(size / size.sum()):
-        sums += np.array([1 / len(size), weight])[:, None, None] * facts[first[node] + choice[:, node]]
+        sums += np.array([1 / len(size), weight])[:, None, None] * traits[first[node] + choice[:, node]]
     values = np.hstack(sums)
     return values - values.mean(axis=0)
 

@@ -127,7 +127,8 @@ def decoding(
 
         return step(x, None)[0] if steps == 1 else lax.scan(step, x, length=steps)[0]
 
-    width, shape = heads * channels, [{"b": batch, "s": length, "h": heads, "d": channels}[axis] for axis in form]
+    width = heads * channels
+    shape = [{"b": batch, "s": length, "h": heads, "d": channels}[axis] for axis in form]
     weights = normal(width, width), normal(width, width)
     return function, (normal(batch, width), *weights, normal(*shape), normal(*shape), jnp.int32(5))
 
@@ -244,10 +245,8 @@ def _drawn(family: str, random: np.random.Generator) -> Callable[[], Program]:
         )
     if family == "convolution":
         form = str(random.choice(["NHWC", "NCHW", "NWC", "NCW"]))
-        side, channels = (
-            size(16, 40) if "H" in form else size(128, 600),
-            [size(16, 128) for _ in range(random.integers(2, 5))],
-        )
+        side = size(16, 40) if "H" in form else size(128, 600)
+        channels = [size(16, 128) for _ in range(random.integers(2, 5))]
         return partial(
             convolutions, form, size(2, 8, 1), side, *channels, kernel=1 + 2 * coin(), stride=1 + (coin() and coin())
         )

@@ -34,7 +34,8 @@ def milliseconds(call: Callable[..., Any], *arguments: Any) -> float:
 if __name__ == "__main__":
     packed = ranking.read(data("ranking/npz/layout/nlp/default/test/3a0c5517a87df8d82fd637b83298a3ba.npz")).configs
     values = packed.unpack()
-    digits, count = to_base_7(values), packed.choice.size
+    digits = to_base_7(values)
+    count = packed.choice.size
     assert np.array_equal(from_base_7(digits), values)
     tables.header("1,001 configs of 848 nodes", "bytes per node and config", "ms to pack", "ms to unpack 64")
     ours = (

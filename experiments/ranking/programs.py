@@ -23,7 +23,8 @@ from tpuml.ranking.programs.timing import Timer
 from tpuml.ranking.programs.tracing import Traced
 from tpuml.ranking.scoring import tau
 
-CORPUS, WORK = OUT / "corpus", OUT / "programs"
+CORPUS = OUT / "corpus"
+WORK = OUT / "programs"
 SETTINGS = override(
     ranking.PRESETS["default"], {"steps": 1000, "learning_rate": 3e-3, "weight_decay": 0.3, "configs": corpus.CONFIGS}
 )
@@ -40,11 +41,11 @@ def families() -> None:
     tables.header("left out", "ranker", "bytes accessed", "ridge", "LightGBM", "seconds for 1,000 configs")
     rows = []
     for family in corpus.FAMILIES:
-        others, paths = (
-            [CORPUS / own for own in corpus.FAMILIES if own != family],
-            sorted((CORPUS / family).glob("*.npz")),
-        )
-        model, tests, found = trained_on(others, family), [ranking.read(path) for path in paths], []
+        others = [CORPUS / own for own in corpus.FAMILIES if own != family]
+        paths = sorted((CORPUS / family).glob("*.npz"))
+        model = trained_on(others, family)
+        tests = [ranking.read(path) for path in paths]
+        found = []
         for path, graph in zip(paths, tests, strict=True):
             with npz.Archive(path) as archive:
                 accessed = tau(archive.read(collecting.BYTES), graph.runtime)
@@ -52,11 +53,12 @@ def families() -> None:
         train = [ranking.read(path) for folder in others for path in sorted(folder.glob("*.npz"))]
         function, arguments = corpus.FAMILIES[family][5]()
         [many] = ranking.convert(function, *arguments, configs=1000)
-        many, began = many.with_rows(np.arange(1000) % len(many.configs.choice)), time.perf_counter()
+        many = many.with_rows(np.arange(1000) % len(many.configs.choice))
+        began = time.perf_counter()
         ranking.predict(many, model)
         seconds = time.perf_counter() - began
         rows.append(
-            [*np.mean(found, axis=0), *np.mean(baselines.taus(train, tests, baselines.summed_facts), axis=1), seconds]
+            [*np.mean(found, axis=0), *np.mean(baselines.taus(train, tests, baselines.summed_traits), axis=1), seconds]
         )
         tables.row(family, *map(float, rows[-1]), digits=3)
     others = [row for family, row in zip(corpus.FAMILIES, rows, strict=True) if family != "gather"]
@@ -66,7 +68,8 @@ def families() -> None:
 
 def eight_inputs() -> corpus.Program:
     """Four tables are read by columns, and gain; four are read by rows, and lose. It is not in the corpus."""
-    axes, index = (1, 0, 0, 1, 1, 0, 1, 0), corpus.indices(2048, 160)
+    axes = (1, 0, 0, 1, 1, 0, 1, 0)
+    index = corpus.indices(2048, 160)
 
     def function(*tables: jax.Array) -> list[jax.Array]:
         return [
@@ -125,7 +128,8 @@ def transformer_step(layers: int = 12, width: int = 256) -> corpus.Program:
     """An Adam step of a language model whose layers are scanned and rematerialised."""
     stack = nn.scan(nn.remat(_Layer), variable_axes={"params": 0}, split_rngs={"params": True}, length=layers)
     model = nn.Sequential([nn.Embed(1000, width), lambda x: (x, None), stack(), lambda x, _: x, nn.Dense(1000)])
-    tokens, optimiser = np.zeros((8, 128), np.int32), optax.adamw(1e-3)
+    tokens = np.zeros((8, 128), np.int32)
+    optimiser = optax.adamw(1e-3)
     shapes = jax.eval_shape(lambda: (weights := model.init(jax.random.key(0), tokens), optimiser.init(weights)))
 
     def step(weights: Any, moments: Any, tokens: jax.Array) -> Any:

@@ -38,7 +38,7 @@ class Averaged(RankingObjective):
     def init_state(self, weights: Tree) -> dict[str, Tree]:
         return {"average": weights}
 
-    def collect(self, weights: Tree, state: Tree, loaded: Batch, step: int) -> tuple[Batch, Tree, Metrics]:
+    def make_batch(self, weights: Tree, state: Tree, loaded: Batch, step: int) -> tuple[Batch, Tree, Metrics]:
         share = max(5 / self.settings.steps, 5 / (step + 4))
         average = jax.tree.map(lambda old, new: old + share * (np.asarray(new) - old), state["average"], weights)
         return loaded, {"average": average}, {}
@@ -51,7 +51,8 @@ def path(name: str) -> Path:
 def split(name: str, held_out: int, seed: int) -> tuple[Path, ranking.Graph, list[float]]:
     """Shards, their held-out configs, and the baselines' taus on those."""
     shards = ranking.prepare([path(name)], WORK / f"{name}-{seed}", hold_out=held_out, seed=seed)
-    whole, held = ranking.read(path(name)), ranking.read(shards / "held_out" / path(name).name)
+    whole = ranking.read(path(name))
+    held = ranking.read(shards / "held_out" / path(name).name)
     seen = {row.tobytes() for row in held.configs.unpack()}
     rest = whole.with_rows(np.array([row.tobytes() not in seen for row in whole.configs.unpack()]))
     return shards, held, [found for [found] in baselines.taus([rest], [held], baselines.one_hot_of(whole))]
@@ -74,7 +75,8 @@ def alexnet() -> None:
         shards, held, (ridge, trees) = split("alexnet", 1000, seed)
         shutil.rmtree(run := WORK / "run", ignore_errors=True)
         watch = Stopwatch()
-        model, seconds = ranking.train(shards, run), watch.cpu_seconds
+        model = ranking.train(shards, run)
+        seconds = watch.cpu_seconds
         rows.append([ridge, trees, found := tau(model, held), found - ridge, seconds])
         tables.row(seed, *rows[-1][:-1], round(seconds), digits=4)
     *figures, seconds = np.mean(rows, axis=0).tolist()
@@ -84,10 +86,8 @@ def alexnet() -> None:
 def ideas() -> None:
     """Each on unet3d's held-out configs, and from there to two other graphs: means of three splits and seeds."""
     winners = {"kind": "winners", "blocks": 2, "cross_config": True}
-    plain, small = (
-        {"logarithms": False, "both_directions": False},
-        {"configs": 64, "chunk": 64, "label": "first", "network": {"blocks": 2}},
-    )
+    plain = {"logarithms": False, "both_directions": False}
+    small = {"configs": 64, "chunk": 64, "label": "first", "network": {"blocks": 2}}
     as_published = {**small, "steps": 400, "learning_rate": 2e-3}
     variants: dict[str, dict[str, Any]] = {
         "the winners' network, width 64": {**as_published, "network": winners | plain},
@@ -100,11 +100,12 @@ def ideas() -> None:
         "with weight averaging": small,
         "without graph blocks (the default)": {**small, "network": {"blocks": 0}},
     }
-    splits, others = [split("unet3d", 136, seed) for seed in range(3)], ("alexnet", "unet_3d, random")
+    splits = [split("unet3d", 136, seed) for seed in range(3)]
+    others = ("alexnet", "unet_3d, random")
     tests = [ranking.read(path(name)) for name in others]
     tests = [graph.with_rows(np.random.default_rng(0).permutation(len(graph.runtime))[:1000]) for graph in tests]
     tables.header("trained on unet3d", "held out", *others)
-    across = baselines.taus([ranking.read(path("unet3d"))], tests, baselines.summed_facts)
+    across = baselines.taus([ranking.read(path("unet3d"))], tests, baselines.summed_traits)
     for name, within, other in zip(("ridge", "LightGBM"), np.mean([s[2] for s in splits], axis=0), across, strict=True):
         tables.row(name, float(within), *other, digits=3)
     for name, changes in variants.items():
@@ -123,7 +124,7 @@ def transfer() -> None:
         targets = [name for name in GRAPHS if name.split(",")[0] not in {source.split(",")[0] for source in sources}]
         model = fit(ranking.prepare([path(name) for name in sources], WORK / "transfer"), DEFAULT)
         train, tests = ([graphs[name] for name in names] for names in (sources, targets))
-        for name, *classical in zip(targets, *baselines.taus(train, tests, baselines.summed_facts, 2000), strict=True):
+        for name, *classical in zip(targets, *baselines.taus(train, tests, baselines.summed_traits, 2000), strict=True):
             rows.append([tau(model, graphs[name]), *classical])
             tables.row(" and ".join(sources), name, *rows[-1], digits=3)
     tables.row("mean", "", *np.mean(rows, axis=0).tolist(), digits=3)
@@ -131,7 +132,8 @@ def transfer() -> None:
 
 def tiles() -> None:
     """Each third of the sample's kernels, from the other two. Only those with more than five configs count."""
-    paths, found = [], []
+    paths = []
+    found = []
     for graph in ranking.convert(data("ranking/pb/op_tuning_data.pb")):
         if len(graph.runtime) > 5:
             paths.append(WORK / "kernels" / f"{graph.name}.npz")

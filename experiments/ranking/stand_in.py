@@ -38,7 +38,8 @@ def write(root: Path) -> None:
 
 
 def check(submission: Path) -> None:
-    ours, sample = ids(submission), ids(data("ranking/sample_submission.csv"))
+    ours = ids(submission)
+    sample = ids(data("ranking/sample_submission.csv"))
     if sorted(ours) != sorted(sample):
         raise SystemExit(f"{submission}: its ids are not those of the sample")
     print(f"{submission}: {len(ours)} rows, with the ids of the sample")

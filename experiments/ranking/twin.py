@@ -28,7 +28,8 @@ def norm(x: Tensor) -> Tensor:
 class Attention(nn.Module):
     def __init__(self, inner: int, cross: bool) -> None:
         super().__init__()
-        self.squeeze, self.expand = nn.Linear(inner, inner // 8), nn.Linear(inner // 8, inner)
+        self.squeeze = nn.Linear(inner, inner // 8)
+        self.expand = nn.Linear(inner // 8, inner)
         self.temperature = nn.Parameter(torch.tensor(0.5)) if cross else None
 
     def forward(self, x: Tensor) -> Tensor:
@@ -39,7 +40,8 @@ class Attention(nn.Module):
 class Stem(nn.Module):
     def __init__(self, inputs: int, inner: int, cross: bool) -> None:
         super().__init__()
-        self.dense, self.attention = nn.Linear(inputs, inner), Attention(inner, cross)
+        self.dense = nn.Linear(inputs, inner)
+        self.attention = Attention(inner, cross)
 
     def forward(self, x: Tensor) -> Tensor:
         return functional.gelu(self.attention(norm(self.dense(x))))
@@ -48,11 +50,14 @@ class Stem(nn.Module):
 class Block(nn.Module):
     def __init__(self, width: int, inner: int, cross: bool, dropout: float) -> None:
         super().__init__()
-        self.own, self.consumers = nn.Linear(width, inner), nn.Linear(width, inner, bias=False)
-        self.attention, self.dropout = Attention(inner, cross), nn.Dropout(dropout)
+        self.own = nn.Linear(width, inner)
+        self.consumers = nn.Linear(width, inner, bias=False)
+        self.attention = Attention(inner, cross)
+        self.dropout = nn.Dropout(dropout)
 
     def forward(self, x: Tensor, edges: Tensor) -> Tensor:
-        normal, (senders, receivers) = norm(x), edges.T
+        normal = norm(x)
+        senders, receivers = edges.T
         count = torch.bincount(receivers, minlength=x.shape[1]).clamp(min=1)
         heard = torch.zeros_like(normal).index_add(1, receivers, normal[:, senders]) / count[:, None]
         return self.dropout(functional.gelu(x + self.attention(self.consumers(heard) + self.own(normal))))
@@ -62,8 +67,10 @@ class Encoder(nn.Module):
     def __init__(self, inputs: int, width: int, cross: bool, dropout: float) -> None:
         super().__init__()
         inner = width // 2 if cross else width
-        self.axes, self.opcodes = nn.Embedding(8, 4), nn.Embedding(121, 16)
-        self.stem_0, self.stem_1 = Stem(inputs, inner, cross), Stem(width, inner, cross)
+        self.axes = nn.Embedding(8, 4)
+        self.opcodes = nn.Embedding(121, 16)
+        self.stem_0 = Stem(inputs, inner, cross)
+        self.stem_1 = Stem(width, inner, cross)
         self.block_0, self.block_1 = (Block(width, inner, cross, dropout) for _ in range(2))
 
     def forward(self, graph: Inputs, values: Tensor) -> Tensor:
@@ -75,7 +82,8 @@ class Encoder(nn.Module):
 class Layout(nn.Module):
     def __init__(self, cross: bool, width: int = 256, dropout: float = 0.2) -> None:
         super().__init__()
-        self.encoder, self.head = Encoder(246, width, cross, dropout), nn.Linear(width, 1)
+        self.encoder = Encoder(246, width, cross, dropout)
+        self.head = nn.Linear(width, 1)
 
     def forward(self, graph: Inputs, configs: Tensor) -> Tensor:
         values = torch.full((len(configs), len(graph.opcode), 18), -2)
@@ -86,13 +94,13 @@ class Layout(nn.Module):
 class Tile(nn.Module):
     def __init__(self, width: int = 256, dropout: float = 0.2) -> None:
         super().__init__()
-        self.encoder, self.dropout = Encoder(174, width, True, dropout), nn.Dropout(dropout)
-        self.config_0, self.config_1 = nn.Linear(24, width), nn.Linear(width, width)
-        self.fused_0, self.fused_1, self.head = (
-            nn.Linear(3 * width, width),
-            nn.Linear(width, width),
-            nn.Linear(width, 1),
-        )
+        self.encoder = Encoder(174, width, True, dropout)
+        self.dropout = nn.Dropout(dropout)
+        self.config_0 = nn.Linear(24, width)
+        self.config_1 = nn.Linear(width, width)
+        self.fused_0 = nn.Linear(3 * width, width)
+        self.fused_1 = nn.Linear(width, width)
+        self.head = nn.Linear(width, 1)
 
     def forward(self, graph: Inputs, configs: Tensor) -> Tensor:
         nodes = self.encoder(graph, torch.zeros((1, len(graph.opcode), 0), dtype=torch.long))

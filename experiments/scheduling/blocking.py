@@ -10,12 +10,16 @@ from tpuml.scheduling.engine.instance import build
 
 def makespan(problem: scheduling.Problem) -> float:
     """For tasks that all need one pool. Ties go to the later task, as in the plain rule."""
-    instance, count = build(problem), len(problem.ids)
-    [free], need = problem.capacity, np.bincount(problem.needs[:, 0], problem.amount, count)
-    path, waiting = instance.duration + instance.tail, np.diff(instance.before.first)
+    instance = build(problem)
+    count = len(problem.ids)
+    [free] = problem.capacity
+    need = np.bincount(problem.needs[:, 0], problem.amount, count)
+    path = instance.duration + instance.tail
+    waiting = np.diff(instance.before.first)
     ready = sorted((-path[task], -task) for task in np.flatnonzero(waiting == 0))
     running: list[tuple[float, int]] = []
-    start, now = np.zeros(count), 0.0
+    start = np.zeros(count)
+    now = 0.0
     while ready or running:
         while ready and need[-ready[0][1]] <= free:
             task = -heapq.heappop(ready)[1]

@@ -32,14 +32,16 @@ VARIANTS = {
 def shops(size: int, count: int, seed: int) -> Iterator[scheduling.Problem]:
     random = np.random.default_rng(seed)
     for index in range(count):
-        durations, routes = random.integers(1, 99, (size, size)), random.random((size, size)).argsort(1)
+        durations = random.integers(1, 99, (size, size))
+        routes = random.random((size, size)).argsort(1)
         yield jobshop.from_routes(list(routes), list(durations), size, f"shop-{index:04}")
 
 
 def compare(folder: Path, size: int, graphs: int, base: Any, designs: dict[str, dict[str, Any]], seeds: int) -> None:
     for problem in shops(size, graphs, seed=1):
         scheduling.write(problem, folder / "graphs" / f"{problem.name}.json")
-    shards, test = scheduling.prepare([folder / "graphs"], folder / "shards"), list(shops(size, 50, seed=2))
+    shards = scheduling.prepare([folder / "graphs"], folder / "shards")
+    test = list(shops(size, 50, seed=2))
 
     def mean(**options: Any) -> float:
         return float(np.mean([scheduling.solve(problem, refine=False, **options).makespan for problem in test]))

@@ -9,7 +9,8 @@ from tpuml.core.runtime.clock import Stopwatch
 
 def problem(tasks: int, pools: int, capacity: int = 16) -> scheduling.Problem:
     """Each task needs up to half of every pool."""
-    random, names = np.random.default_rng(0), [f"pool {pool}" for pool in range(pools)]
+    random = np.random.default_rng(0)
+    names = [f"pool {pool}" for pool in range(pools)]
     durations = random.integers(1, 100, tasks).tolist()
     amounts = random.integers(1, capacity // 2 + 1, (tasks, pools)).tolist()
     return scheduling.Problem.from_tasks(
@@ -30,7 +31,8 @@ def main() -> None:
     for name, (pools, capacity, options) in cases.items():
         seconds = []
         for size in sizes:
-            made, watch = problem(size, pools, capacity), Stopwatch()
+            made = problem(size, pools, capacity)
+            watch = Stopwatch()
             scheduling.solve(made, **options)
             seconds.append(watch.seconds)
         tables.row(name, *seconds)

@@ -58,7 +58,8 @@ def paper_shops(size: str, split: str = "test") -> Iterator[Case]:
     for own in PAPER_SIZES:
         shape = tuple(map(int, own.split("x")))
         for index in range(150):
-            durations, routes = random.randint(1, 99, shape), random.random_sample(shape).argsort(1)
+            durations = random.randint(1, 99, shape)
+            routes = random.random_sample(shape).argsort(1)
             if own == size and (index >= 100) == (split == "test"):
                 yield Case(jobshop.from_routes(list(routes), list(durations), shape[1], f"{size}-{index:03}"))
 

@@ -25,11 +25,9 @@ def stage(recorded: dict[str, dict[int, list[float]]]) -> tuple[float, int]:
     A first wave loses its fresh tasks. If that empties it, it takes the one of the next lower count.
     """
     first, rest, fresh = (recorded[key] for key in ("first_wave", "rest_wave", "fresh_durations"))
-    times, wave, some = (
-        [time for waves in (rest, fresh) for own in waves.values() for time in own],
-        [],
-        next(iter(first)),
-    )
+    times = [time for waves in (rest, fresh) for own in waves.values() for time in own]
+    wave = []
+    some = next(iter(first))
     for executors in sorted(first):
         wave = list((Counter(first[executors]) - Counter(fresh[executors])).elements()) or wave
         times += wave

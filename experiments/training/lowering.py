@@ -51,15 +51,17 @@ def lower(function: Callable[..., Any], devices: int, *arguments: Tree) -> Lower
 
 def first_batch(trainer: Trainer, step: int = 1) -> tuple[dict[str, Tree], tuple[Any, ...]]:
     """The first state, and a step's other arguments."""
-    state, stepper = trainer.initial_state(), trainer.stepper
+    state = trainer.initial_state()
+    stepper = trainer.stepper
     loaded, weight = stepper.load(step)
-    batch, _, _ = trainer.objective.collect(stepper.parallel.replicate(state["weights"]), state["own"], loaded, step)
+    batch, _, _ = trainer.objective.make_batch(stepper.parallel.replicate(state["weights"]), state["own"], loaded, step)
     return state, stepper.arguments(batch, weight, step)
 
 
 def abstract_step(state: dict[str, Tree], arguments: tuple[Any, ...], devices: int, slots: int) -> tuple[Tree, ...]:
     """The arguments of `Stepper.update`, for a batch of so many slots."""
-    (batch, moment, stop), whole = arguments, (state["weights"], state["moments"])
+    batch, moment, stop = arguments
+    whole = (state["weights"], state["moments"])
     parts, weight, stop = abstract((batch.slots, batch.weight, stop), devices, slots)
     return (
         *abstract(whole, devices),
@@ -92,9 +94,11 @@ def flops(jaxpr: core.Jaxpr) -> float:
     """XLA's own count takes a loop's body once, whatever its length."""
     total = 0.0
     for equation in jaxpr.eqns:
-        name, parameters = equation.primitive.name, equation.params
+        name = equation.primitive.name
+        parameters = equation.params
         if name in ("dot_general", "conv_general_dilated"):
-            kernel, numbers = equation.invars[1].aval.shape, parameters["dimension_numbers"]
+            kernel = equation.invars[1].aval.shape
+            numbers = parameters["dimension_numbers"]
             summed = numbers[0][1] if name == "dot_general" else numbers.rhs_spec[1:]
             total += 2 * equation.outvars[0].aval.size * math.prod(kernel[axis] for axis in summed)
         times = parameters["length"] if name == "scan" else parameters["mesh"].size if name == "shard_map" else 1

@@ -56,7 +56,9 @@ def waiting() -> None:
     for preset, changes in (("default", {"steps": 5 * 69}), ("paper", {"steps": 69, "configs": 16})):
         objective = RankingObjective(Shards(shards), override(ranking.PRESETS[preset], changes))
         (trainer := Trainer(objective)).fit()
-        trainer.waited, began, steps = 0, time.perf_counter(), objective.settings.steps
+        trainer.waited = 0
+        began = time.perf_counter()
+        steps = objective.settings.steps
         trainer.fit()
         seconds = time.perf_counter() - began
         real, padded = np.sum([ranking_work(objective, objective.plan(step + 1)) for step in range(steps)], axis=0)

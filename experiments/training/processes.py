@@ -118,7 +118,10 @@ def kills(times: int = 20) -> None:
     tables.header("", "kills", "during a save", "with the unbroken run's bits")
     for model in ("rank", "schedule", "place"):
         shutil.rmtree(folder := OUT / "kills" / model, ignore_errors=True)
-        arguments, random, saving, equal = command(model, folder), np.random.default_rng(0), 0, 0
+        arguments = command(model, folder)
+        random = np.random.default_rng(0)
+        saving = 0
+        equal = 0
         finish(start([*arguments, "--out", whole := folder / "whole"], 1))
         for index in range(times):
             saving += kill_at_random(arguments, run := folder / str(index), logged_steps(whole), 1, random)
@@ -131,7 +134,8 @@ def hosts() -> None:
     tables.header("largest difference from one device's losses", "two processes of two devices", "resumed on one")
     for model in MODELS:
         shutil.rmtree(folder := OUT / "hosts" / model, ignore_errors=True)
-        arguments, (one, two, resumed) = command(model, folder), (folder / name for name in ("one", "two", "resumed"))
+        arguments = command(model, folder)
+        one, two, resumed = (folder / name for name in ("one", "two", "resumed"))
         finish(start([*arguments, "--out", one], 1))
         for process in start_hosts([*arguments, "--out", two], 2):
             finish(process)

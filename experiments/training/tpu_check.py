@@ -27,7 +27,7 @@ from tpuml.placement.macros.netlist import extract
 from tpuml.placement.policy import autoencoder, trained
 from tpuml.placement.policy import sampling as placer
 from tpuml.ranking.learn.training import RankingObjective
-from tpuml.ranking.predicting import score_chunks
+from tpuml.ranking.model.inference import score_chunks
 from tpuml.scheduling.learn.training import SchedulingObjective
 from tpuml.scheduling.policy import base as scheduler
 
@@ -49,7 +49,8 @@ class Case(NamedTuple):
 
 
 def cases() -> Iterator[tuple[str, Case]]:
-    layouts, tiles = mixes.layouts(WORK / "layouts"), mixes.tiles(WORK / "tiles")
+    layouts = mixes.layouts(WORK / "layouts")
+    tiles = mixes.tiles(WORK / "tiles")
     for name, shards, preset, each in (
         ("layout ranker", layouts, "paper", 8),
         ("summed ranker", layouts, "default", 32),
@@ -59,8 +60,10 @@ def cases() -> Iterator[tuple[str, Case]]:
         yield name, Case(objective, each, partial(mixes.ranking_work, objective), partial(predicting, objective))
 
     designs = [next(placement.generate("floorplan", size, seed=size)) for size in (200, 230, 256, 256)]
-    circuits, paper = Shards(placement.prepare(designs, WORK / "circuits", episodes=1)), placement.PRESETS["paper"]
-    counts, token = [item.sizes["macros"] for item in circuits.train], trained.load(None)[0].weights["token"]
+    circuits = Shards(placement.prepare(designs, WORK / "circuits", episodes=1))
+    paper = placement.PRESETS["paper"]
+    counts = [item.sizes["macros"] for item in circuits.train]
+    token = trained.load()[0].weights["token"]
 
     def steps(plan: Plan) -> tuple[float, float]:
         return sum(counts[np.ravel(record)[0]] for record in plan.records), len(plan.records) * plan.bucket[0]
@@ -84,7 +87,8 @@ def cases() -> Iterator[tuple[str, Case]]:
     cloning = PolicyObjective(circuits, replace(paper, episodes=1))
     cloning.token_weights = token
     yield "placement policy", Case(cloning, 4, steps, rolling_out)
-    tuning, start = replace(placement.FINETUNING_PRESETS["paper"], buffer=1), Model("place", {}, {"token": token})
+    tuning = replace(placement.FINETUNING_PRESETS["paper"], buffer=1)
+    start = Model("place", {}, {"token": token})
     tuner = FinetuningObjective(extract(replace(designs[-1], macros_only=True)), tuning, start, paper.network, True)
     yield "its fine-tuning", Case(tuner, 4, lambda plan: (counts[-1], plan.bucket[0]), None)
 
@@ -119,10 +123,13 @@ def host_milliseconds(trainer: Trainer, weights: Any, state: Any, step: int) -> 
     """Per slot, to read and pad it and to simulate it, less the network's own work there."""
     if isinstance(trainer.objective, FinetuningObjective):  # its rollouts run on the devices
         return 0.0
-    weights, began = trainer.stepper.parallel.replicate(weights), time.process_time()
+    weights = trainer.stepper.parallel.replicate(weights)
+    began = time.process_time()
     loaded, slots = trainer.stepper.load(step)
     if isinstance(trainer.objective, SchedulingObjective):
-        [example], policy, paused = loaded.values(), trainer.objective.policy, time.process_time()
+        [example] = loaded.values()
+        policy = trainer.objective.policy
+        paused = time.process_time()
         encoded = np.asarray(
             scheduler.encode(policy.module, weights, jax.tree.map(lambda x: x[None], example.graph))[0][0]
         )
@@ -138,11 +145,10 @@ def main() -> None:
         "step", "devices", "batch", "GFLOP", "GiB a device", "shapes", "padding", "host ms a slot", "inference GFLOP"
     )
     for name, case in cases():
-        trainer, plans = Trainer(case.objective), [case.objective.plan(step) for step in range(1, _PLANNED)]
-        shapes, (real, padded) = (
-            len({(plan.bucket, plan.slots) for plan in plans}),
-            np.sum([*map(case.work, plans)], axis=0),
-        )
+        trainer = Trainer(case.objective)
+        plans = [case.objective.plan(step) for step in range(1, _PLANNED)]
+        shapes = len({(plan.bucket, plan.slots) for plan in plans})
+        real, padded = np.sum([*map(case.work, plans)], axis=0)
         largest = max(plans, key=lambda plan: plan.bucket).step
         state, arguments = lowering.first_batch(trainer, largest)
         host = host_milliseconds(trainer, state["weights"], state["own"], largest)
@@ -151,7 +157,8 @@ def main() -> None:
             step = lowering.lower(
                 trainer.stepper.update, devices, *lowering.abstract_step(state, arguments, devices, slots)
             )
-            memory, inferred = lowering.step_bytes(trainer, state, arguments, devices, slots) / 2**30, ""
+            memory = lowering.step_bytes(trainer, state, arguments, devices, slots) / 2**30
+            inferred = ""
             if case.inference:
                 function, inputs = case.inference(state["weights"], arguments[0], devices)
                 with platforms.tracing_for("tpu"), platforms.computing_in("auto"):

@@ -63,8 +63,8 @@ def test_scheduling(signalled, stage):
 @pytest.mark.parametrize(
     ("flags", "owner", "name"),
     [
-        ("--macros-only", features, "pose"),
-        ("--macros-only --time-limit 300", moves, "depths"),
+        ("--macros-only", features, "on_grid"),
+        ("--macros-only --time-limit 300", moves, "sweep"),
         ("", descent, "burst"),
         ("", rows, "legalise"),
     ],
@@ -78,13 +78,13 @@ def test_placing(signalled, flags, owner, name):
 
 def test_rounds_against_congestion(signalled):
     placement.write(next(placement.generate("mixed", 20)), "chip.aux")
-    assert signalled("place solve chip.aux --out p.pl --max-congestion 0.001", congestion, "swollen") == 1
+    assert signalled("place solve chip.aux --out p.pl --max-congestion 0.001", congestion, "inflated") == 1
     assert placement.score(placement.read_placement(placement.read("chip.aux"), "p.pl")).legal
 
 
 def test_finetuning(signalled):
     placement.write(next(placement.generate("floorplan", 9)), "chip.aux")
-    signalled("place finetune chip.aux --out run --rollouts 9999", finetuning.FinetuningObjective, "collect")
+    signalled("place finetune chip.aux --out run --rollouts 9999", finetuning.FinetuningObjective, "make_batch")
     assert placement.score(placement.read_placement(placement.read("chip.aux"), "run/best.pl")).legal
 
 

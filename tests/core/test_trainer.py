@@ -76,7 +76,7 @@ def test_a_damaged_checkpoint_falls_back_to_the_one_before(tmp_path, whole, dama
 
 def test_a_run_with_no_sound_checkpoint_is_left_alone(tmp_path, whole):
     (shutil.copytree(whole, tmp_path / "run") / "metrics.jsonl").write_text("")
-    with pytest.raises(InputError, match="--init-from"):
+    with pytest.raises(InputError, match="`init_from`"):
         Trainer(Toy()).fit(tmp_path / "run")
     assert checkpoints.steps(tmp_path / "run") == [60, 56, 49]
 
@@ -151,7 +151,7 @@ def test_the_best_weights_are_kept(tmp_path):
 def test_fitting_again_in_memory_compiles_nothing():
     trainer = Trainer(Toy(steps=5))
     first, _ = trainer.fit()
-    second, _ = trainer.fit(start_from=first)
+    second, _ = trainer.fit(init_from=first)
     assert len(trainer.stepper.compiled.programs) == 1
     assert not np.array_equal(first.weights["kernel"], second.weights["kernel"])
 

@@ -30,7 +30,7 @@ class Toy(Objective):
     def load(self, plan):
         return np.sin(np.outer(plan.records, [1, 2, 3]))
 
-    def collect(self, weights, state, loaded, step):
+    def make_batch(self, weights, state, loaded, step):
         if step == self.signal_at[0]:
             os.kill(os.getpid(), self.signal_at[1])
         drift = 0.9 * state["drift"] + 0.01 * np.asarray(weights["kernel"]) * self.random(step).random()

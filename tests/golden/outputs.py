@@ -12,7 +12,6 @@ import jax
 import numpy as np
 
 from tpuml import placement, ranking, scheduling
-from tpuml.core.store import model_file
 from tpuml.placement.macros.netlist import extract
 from tpuml.placement.policy import features as placement_features
 from tpuml.placement.policy import sampling as placer
@@ -23,17 +22,15 @@ from tpuml.ranking.model import networks as rankers
 from tpuml.ranking.model import pruning
 from tpuml.ranking.settings import TILE, presets
 from tpuml.scheduling.engine import instance
-from tpuml.scheduling.policy import base as scheduler
-from tpuml.scheduling.solving import SHIPPED
+from tpuml.scheduling.policy import trained as trained_scheduler
 
 FOLDER = Path(__file__).parent
 INPUTS = FOLDER / "inputs"
 
 
 def schedule():
-    model = model_file.load(SHIPPED)
-    shipped = scheduler.of_model(model)
-    paper = scheduler.make(scheduling.PRESETS["paper"], {"resource_types": 6})
+    model, shipped = trained_scheduler.load()
+    paper = trained_scheduler.policy_for(scheduling.PRESETS["paper"], {"resource_types": 6})
     found = {}
     for name in ("shop", "project"):
         problem = scheduling.read(INPUTS / f"{name}.json")
@@ -50,12 +47,12 @@ def schedule():
 def place():
     design = placement.read(INPUTS / "chip.aux", macros_only=True, count_fixed=True)
     netlist = extract(design)
-    model, network = trained_placer.load(None)
-    posed = placement_features.pose(netlist, network)
+    model, network = trained_placer.load()
+    gridded = placement_features.on_grid(netlist, network)
     return {
-        "features": posed.episode.steps.description,
-        "circuit's features": placement_features.circuit_graph(netlist, posed.order).nodes,
-        "token": placer.circuit_token(model.weights["token"], network, netlist, posed.order),
+        "features": gridded.episode.steps.description,
+        "circuit's features": placement_features.circuit_graph(netlist, gridded.order).nodes,
+        "token": placer.circuit_token(model.weights["token"], network, netlist, gridded.order),
         "best of 1": placement.solve(design, samples=1, refine=False).position,
         "best of 8": placement.solve(design, samples=8, refine=False).position,
     }
@@ -73,7 +70,7 @@ def rank():
     found = {}
     for name in ("dataset", "program"):
         graph = ranking.read(INPUTS / f"{name}.npz")
-        found[f"{name} features"] = ranker_inputs(graph, ranking.PRESETS["default"].network)[0].effects.facts
+        found[f"{name} features"] = ranker_inputs(graph, ranking.PRESETS["default"].network)[0].effects.traits
         with warnings.catch_warnings(action="ignore"):  # of another device
             found[f"{name} scores"] = ranking.predict(graph).scores
     return found
@@ -87,13 +84,13 @@ def weight_shapes():
     tile = next(ranking.generate("tile", size=12, configs=4))
 
     def of_scheduler(preset):
-        policy = scheduler.make(scheduling.PRESETS[preset], {"resource_types": 6})
+        policy = trained_scheduler.policy_for(scheduling.PRESETS[preset], {"resource_types": 6})
         graph = policy.graph(problem, instance.build(problem), (64, 256))
         return jax.eval_shape(policy.module.init, key, graph)["params"]
 
     def of_placer(preset):
         network = placement.PRESETS[preset].network
-        return jax.eval_shape(lambda: placer.init(network, placement_features.pose(netlist, network).episode, key))
+        return jax.eval_shape(lambda: placer.init(network, placement_features.on_grid(netlist, network).episode, key))
 
     def of_ranker(preset, graph):
         network = replace(presets(TILE if graph.is_tile else None)[preset].network, blocks=2)

@@ -10,12 +10,13 @@ from tests.contracts import check_step
 from tpuml import placement
 from tpuml.core.settings import override
 from tpuml.core.store.shards import Shards
-from tpuml.placement import scoring
 from tpuml.placement.learn.finetuning import FinetuningObjective
 from tpuml.placement.learn.token_training import TokenObjective, TokenSettings, link_scores
 from tpuml.placement.learn.training import PolicyObjective
 from tpuml.placement.macros.netlist import extract, wirelength
+from tpuml.placement.metrics.wirelength import spanning_tree_length
 from tpuml.placement.policy import features, ordering, rollout, sampling, trained, transformer
+from tpuml.placement.policy.layouts import from_cells
 from tpuml.placement.policy.network import DecisionTransformer
 from tpuml.placement.settings import Network
 
@@ -37,9 +38,9 @@ def test_the_environment_replays_chipformers_episodes(data, name):
         extract(design)._replace(canvas=np.full(2, float(trace["canvas"]))),
         np.flatnonzero(design.macro),
     )
-    posed, cells = features.pose(netlist, Network(kind="paper")), np.stack(np.divmod(trace["actions"], 84), axis=1)
-    assert [design.names[node] for node in nodes[posed.order[:256]]] == trace["order"]
-    taken, rewards, seen, _ = jax.jit(rollout.replay)(features.with_steps(posed.episode, 256), cells)
+    gridded, cells = features.on_grid(netlist, Network(kind="paper")), np.stack(np.divmod(trace["actions"], 84), axis=1)
+    assert [design.names[node] for node in nodes[gridded.order[:256]]] == trace["order"]
+    taken, rewards, seen, _ = jax.jit(rollout.replay)(features.with_steps(gridded.episode, 256), cells)
     assert np.array_equal(taken, cells)
     assert rewards.tolist() == trace["rewards"]
     for mask, key in (
@@ -48,34 +49,34 @@ def test_the_environment_replays_chipformers_episodes(data, name):
         (seen.wire, "wire_mask_sum_unscaled"),
     ):
         assert np.asarray(mask, float).sum(axis=(1, 2)).tolist() == trace[key]
-    position, placed = design.position.copy(), nodes[posed.order[:256]]
-    position[placed] = cells * posed.pitch
+    position, placed = design.position.copy(), nodes[gridded.order[:256]]
+    position[placed] = cells * gridded.pitch
     result = placement.Placement(
         replace(design, macro=np.isin(np.arange(len(position)), placed)), position, design.orientation
     )
     assert placement.score(result).macro_hpwl == pytest.approx(trace["hpwl"], rel=1e-9)
-    assert scoring.spanning_tree_length(result) == pytest.approx(trace["mst"], rel=1e-9)
+    assert spanning_tree_length(result) == pytest.approx(trace["mst"], rel=1e-9)
 
 
 def test_rewards_add_up_to_the_wirelength_on_any_canvas_whatever_the_padding(macros_only):
     netlist = extract(replace(macros_only, core=macros_only.core * [1, 1, 2.5, 1.2], count_fixed=True))
-    posed, outcomes = features.pose(netlist, Network(grid=32)), []
+    gridded, outcomes = features.on_grid(netlist, Network(grid=32)), []
     for episode in (
-        posed.episode,
-        features.with_steps(features.pose(netlist, Network(grid=32), slots=200, nets=2000).episode, 20),
+        gridded.episode,
+        features.with_steps(features.on_grid(netlist, Network(grid=32), slots=200, nets=2000).episode, 20),
     ):
         outcomes.append(jax.jit(lambda own: rollout.run(own, rollout.greedy(jax.random.key(0), 0)))(episode))
     assert np.array_equal(outcomes[0].cells[:20], outcomes[1].cells)
     anchored = np.isfinite(netlist.box[:, 0])
     at_first = netlist.weight[anchored] @ (netlist.box[anchored, 2:] - netlist.box[anchored, :2]).sum(axis=1)
-    length = wirelength(netlist, sampling.layout(netlist, posed, np.asarray(outcomes[0].cells)))
-    assert at_first - outcomes[0].rewards.sum() * posed.pitch.mean() == pytest.approx(length, rel=1e-4)
+    length = wirelength(netlist, from_cells(netlist, gridded, np.asarray(outcomes[0].cells)))
+    assert at_first - outcomes[0].rewards.sum() * gridded.pitch.mean() == pytest.approx(length, rel=1e-4)
 
 
 @pytest.mark.parametrize("kind", ["gated", "paper"])
 def test_the_cache_gives_the_logits_of_the_whole_sequence_and_the_token_counts(macros_only, kind):
     network, random = Network(kind=kind, **SMALL), np.random.default_rng(0)
-    episode = jax.device_put(features.with_steps(features.pose(extract(macros_only), network, grid=24).episode, 12))
+    episode = jax.device_put(features.with_steps(features.on_grid(extract(macros_only), network, grid=24).episode, 12))
     shapes = jax.eval_shape(lambda: sampling.init(network, episode, jax.random.key(0)))
     weights = {"params": jax.tree.map(lambda leaf: random.normal(0, 0.2, leaf.shape).astype(np.float32), shapes)}
     module = DecisionTransformer(network)
@@ -104,7 +105,7 @@ def test_link_scores_by_hand():
 @pytest.mark.parametrize("part", ["token", "default", "paper", "finetuning"])
 def test_each_step_is_the_same_on_four_devices_and_lowers_for_tpu(shards, macros_only, part):
     settings = override(placement.PRESETS.get(part, placement.PRESETS["default"]), {"network": SMALL, "episodes": 3})
-    model, network = trained.load(None)
+    model, network = trained.load()
     if part == "token":
         objective = TokenObjective(shards, TokenSettings.within(settings))
     elif part == "finetuning":
@@ -158,5 +159,5 @@ def test_the_papers_nodes_and_canvas_of_adaptec1(data, tmp_path, write):
     for path in (data / "placement/ispd2005_no_nets/adaptec1").iterdir():
         (tmp_path / path.name).symlink_to(path)
     write("adaptec1.nets", "NetDegree : 2\no0\no1\n")
-    design = ispd2005.posed(tmp_path / "adaptec1.aux")
+    design = ispd2005.as_in_paper(tmp_path / "adaptec1.aux")
     assert (design.macro.sum(), design.anchors.sum(), design.core.tolist()) == (63, 480, [459, 459, 10459, 10459])

@@ -101,7 +101,7 @@ def test_tcl_keeps_names_as_text(write, tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ("- u1 inv", "- u1 nand", "line 17 uses the cell type 'nand'.*--lef"),
+        ("- u1 inv", "- u1 nand", "line 17 uses the cell type 'nand'.*`lef`"),
         ("( u3 a ) ;", "( u99 a ) ;", r"line \d+ connects the pin 'a' of 'u99'"),
         ("END NETS\nEND DESIGN\n", "", r"ends at line \d+"),
         ("BLOCKAGES 1 ;", "REGIONS 1 ;\n- r ( 0 0 ) ( 9 9 ) + TYPE FENCE ;\nEND REGIONS\nBLOCKAGES 1 ;", "fence"),

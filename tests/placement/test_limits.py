@@ -125,18 +125,18 @@ def test_a_design_far_from_the_origin_is_placed_as_one_near_it(chip):
 
 
 def test_a_later_round_gives_up_legalising_at_the_limit(macros_only, costing, monkeypatch):
-    now, swollen = costing(congestion, "swollen", 100), congestion.swollen
+    now, inflated = costing(congestion, "inflated", 100), congestion.inflated
     rounds = []
-    monkeypatch.setattr(congestion, "swollen", lambda *given: rounds.append(now[0]) or swollen(*given))
-    settle, settled_late = legaliser._settle, []
+    monkeypatch.setattr(congestion, "inflated", lambda *given: rounds.append(now[0]) or inflated(*given))
+    settle, settled_late = legaliser.settle, []
 
     def noted(*arguments):
         corner = settle(*arguments)
         settled_late.append(bool(rounds) and not np.isnan(corner).any())
         return corner
 
-    monkeypatch.setattr(legaliser, "_settle", noted)
-    monkeypatch.setattr(legaliser, "_are_apart", lambda *_: False)
+    monkeypatch.setattr(legaliser, "settle", noted)
+    monkeypatch.setattr(legaliser, "are_apart", lambda *_: False)
     with pytest.raises(InputError, match="least congestion") as caught:
         placement.solve(macros_only, max_congestion=1e-4, time_limit=2, policy="greedy", refine=False)
     assert (len(rounds), any(settled_late), placement.score(caught.value.placement).legal) == (1, False, True)

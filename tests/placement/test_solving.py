@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from tpuml import InputError, placement
 from tpuml.core.runtime import kernels
 from tpuml.core.runtime.supervisor import Supervisor
-from tpuml.placement import scoring
 from tpuml.placement.cells import flow, rows
 from tpuml.placement.cells.analytical import descent, forces, system
 from tpuml.placement.macros import moves
+from tpuml.placement.macros.board import depths, new_board
 from tpuml.placement.macros.legaliser import legalise
 from tpuml.placement.macros.netlist import Layout, extract, to_placement
 from tpuml.placement.metrics import congestion, raster
@@ -57,14 +57,14 @@ def test_the_checker_sees_overlap_exactly_when_there_is_some(macros_only, seed):
 
 def test_the_annealers_books_match_a_recount(macros_only):
     netlist = extract(replace(macros_only, count_fixed=True))
-    board = moves.board(netlist, Layout.upright(np.zeros_like(netlist.size)), np.full(20, 0.1))
+    board = new_board(netlist, Layout.upright(np.zeros_like(netlist.size)), np.full(20, 0.1))
     moves.sweep(netlist, board, np.arange(20), 20_000, 100.0, True, kernels.streams(1, 0)[0])
     result = to_placement(replace(macros_only, count_fixed=True), Layout(board.centre - board.half, board.mirror))
     assert board.length @ netlist.weight == pytest.approx(placement.score(result).macro_hpwl)
     assert (board.mirror < 0).any()
     depth = (board.half[:, None] + board.half - abs(board.centre[:, None] - board.centre)).min(axis=2).clip(0)
-    assert moves.depths(board).sum() > 0
-    np.testing.assert_allclose(moves.depths(board), depth.sum(axis=1) - depth.diagonal(), atol=1e-9)
+    assert depths(board).sum() > 0
+    np.testing.assert_allclose(depths(board), depth.sum(axis=1) - depth.diagonal(), atol=1e-9)
 
 
 def test_macros_avoid_blocks_and_halos_and_annealing_helps(macros_only):
@@ -214,9 +214,9 @@ def test_momentum_is_dropped_when_a_step_goes_uphill(chip):
 
 def test_the_shortest_of_several_starts_is_kept(chip):
     def length(starts):
-        placer = descent.GlobalPlacer(chip, 0, Supervisor(None, None))
+        placer = descent.GlobalPlacer(chip, 0, Supervisor())
         placer.spread_from_nothing(flow.FROM_NOTHING, starts)
-        return scoring.hpwl(placement.Placement(chip, placer.corners, chip.orientation))
+        return placement.Placement(chip, placer.corners, chip.orientation).full_hpwl
 
     assert length(6) < length(1)
 

@@ -8,12 +8,12 @@ from tpuml import InputError, ranking
 from tpuml.core.store.shards import Shards
 from tpuml.ranking import configs, schema
 from tpuml.ranking.formats import indices
-from tpuml.ranking.learn import preparing
+from tpuml.ranking.learn import preparing, records
 from tpuml.ranking.model import choices, pruning
 
 
 def stored(shards, item):
-    return preparing.read_configs(shards, item, np.arange(item.sizes["configs"]))
+    return records.read_configs(shards, item, np.arange(item.sizes["configs"]))
 
 
 def test_packing_loses_nothing():
@@ -43,13 +43,13 @@ def test_pruning_keeps_only_edges_that_touch_a_configurable_node(graph):
     assert pruned.features[0, schema.SCALED :].tolist() == [2, 1, 0, -1, -1, -1]
 
 
-def test_facts_tell_a_moved_layout_from_the_default(graph):
+def test_traits_tell_a_moved_layout_from_the_default(graph):
     axes = pruning.prune(graph).tensors[[0, 0, 0]]
     table = np.full((3, 18), -1)
     table[1, :3], table[2, :3] = (2, 1, 0), (0, 2, 1)
-    facts, shape = choices.facts(table, axes)[:, 0], graph.features[1, schema.DIMENSIONS][:3]
-    assert facts[:, 3].tolist() == [0, 0, 1]
-    np.testing.assert_allclose(2 ** (6 * facts[:, 19]), shape[[2, 2, 0]], rtol=1e-5)
+    traits, shape = choices.traits(table, axes)[:, 0], graph.features[1, schema.DIMENSIONS][:3]
+    assert traits[:, 3].tolist() == [0, 0, 1]
+    np.testing.assert_allclose(2 ** (6 * traits[:, 19]), shape[[2, 2, 0]], rtol=1e-5)
 
 
 def test_statistics_are_those_of_all_training_nodes(tmp_path):

@@ -109,7 +109,7 @@ def graph(*tasks, **resources):
         ("a.txt", "2 2\n0 3 1 2\n", "promises 2 jobs"),
         ("a.txt", "1 2\n0 3 7 2\n", "line 2 names machine 7"),
         ("a.txt", "1000000000 2\n", "limit"),
-        ("a.stg", "1\n0 0 0\n1 5 1 0\n2 0 1 1", "--processors"),
+        ("a.stg", "1\n0 0 0\n1 5 1 0\n2 0 1 1", "`processors`"),
         ("a.sm", PSPLIB.replace("1 1 1 2", "1 3 1 2"), "choice of modes"),
     ],
     ids=lambda value: value[:20],
@@ -172,7 +172,7 @@ def test_real_files(data):
 @pytest.mark.parametrize(
     ("name", "text", "cause"),
     [
-        ("flexible.txt", "2 9\n1 2 0 3 1 4\n1 2 0 2 1 5\n", "say which with --format"),
+        ("flexible.txt", "2 9\n1 2 0 3 1 4\n1 2 0 2 1 5\n", "say which with `format`"),
         ("flexible.txt", "2 2\n1 2 1 30 2 40\n1 2 1 20 2 50\n", "a choice of machines"),
         ("flexible.txt", "2 2 2\n1 2 1 3 2 4\n1 2 1 2 2 5\n", "a choice of machines"),
         ("shop.fjs", "2 9\n1 2 0 3 1 4\n1 2 0 2 1 5\n", "a choice of machines"),

@@ -12,11 +12,13 @@ from tpuml.core.runtime import kernels, padding
 from tpuml.core.settings import override
 from tpuml.core.store.shards import Shards
 from tpuml.scheduling.engine import instance, simulator
+from tpuml.scheduling.engine.choices import SIGNALS
 from tpuml.scheduling.learn.training import SchedulingObjective, sample_weights
-from tpuml.scheduling.policy import base
+from tpuml.scheduling.policy import base, trained
 from tpuml.scheduling.policy.topoformer import features as paper_features
 from tpuml.scheduling.policy.topoformer.features import Relation
 from tpuml.scheduling.policy.topoformer.network import order_log_probability
+from tpuml.scheduling.policy.topoformer.sampling import gumbel_orders
 
 SMALL = {"network": {"layers": 1, "width": 8, "heads": 1, "head_size": 4}, "samples": 16, "graphs": 3}
 
@@ -50,13 +52,13 @@ def test_order_probabilities_match_enumeration_and_sampling():
     expected = [np.prod([odds[task] / odds[list(order[i:])].sum() for i, task in enumerate(order)]) for order in orders]
     arguments = logits, np.array([(*order, 4) for order in orders]), np.arange(5) < 4
     np.testing.assert_allclose(np.exp(order_log_probability(*jax.device_put(arguments))), expected, rtol=1e-5)
-    drawn = Counter(map(tuple, base.gumbel_orders(logits[:4], np.ones(40_000), (0,)).tolist()))
+    drawn = Counter(map(tuple, gumbel_orders(logits[:4], np.ones(40_000), (0,)).tolist()))
     np.testing.assert_allclose([drawn[order] / 40_000 for order in orders], expected, atol=0.008)
 
 
 def test_the_simulators_gradient_is_that_of_the_expected_makespan():
     shop, random = instance.build(next(scheduling.generate("jobshop", 12))), np.random.default_rng(0)
-    coefficients, count = random.normal(0, 0.3, (1, len(shop.duration), simulator.SIGNALS)), 100_000
+    coefficients, count = random.normal(0, 0.3, (1, len(shop.duration), SIGNALS)), 100_000
 
     def draw(values):
         return simulator.draw(shop, values, kernels.streams(count, 0), np.ones(count), gradient=True)
@@ -78,7 +80,7 @@ def test_every_loss_favours_the_best_sample(loss):
 
 @pytest.mark.parametrize("preset", ["default", "paper"])
 def test_padding_and_neighbours_change_nothing(preset):
-    chosen = base.make(override(scheduling.PRESETS[preset], SMALL), {"resource_types": 3})
+    chosen = trained.policy_for(override(scheduling.PRESETS[preset], SMALL), {"resource_types": 3})
     problems = [next(scheduling.generate("layered", size)) for size in (30, 50)]
 
     def padded(problem, nodes):

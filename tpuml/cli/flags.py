@@ -88,7 +88,7 @@ class WithSettings:
 
         flags = parsed(self.presets)
         flags = parsed(self.suited(flags.own)) if self.suited else flags
-        chosen = settings.override(flags.settings, {})
+        chosen = settings.checked(flags.settings)
         outputs.check_folder(flags.own.out)
         from tpuml.core import hosts
 
@@ -98,29 +98,32 @@ class WithSettings:
 
 def write_generated(package: Any, suffix: str, out: Path, family: str, as_json: bool, **options: Any) -> None:
     outputs.check_folder(out)
-    generate, write = package.generate, package.write
+    generate = package.generate
+    write = package.write
     watch = Stopwatch()
     for made in generate(family, **options):
         write(made, out / f"{made.name}{suffix}")
     output.report(family, {"count": options["count"], "out": str(out)}, watch, as_json)
 
 
-def write_shards(package: Any, inputs: Sequence[Path], out: Path, as_json: bool, **options: Any) -> None:
+def write_shards(
+    package: Any, inputs: Sequence[Path], out: Path, as_json: bool, share: settings.Share, **options: Any
+) -> None:
     from tpuml.core.store.shards import Shards
 
     outputs.check_folder(out)
     prepare = package.prepare
     watch = Stopwatch()
-    prepare(inputs, out, progress=output.show_progress(), **options)
+    prepare(inputs, out, progress=output.show_progress(), **asdict(share), **options)
     source = " ".join(map(str, inputs)) if as_json else out
-    share: settings.Share = options["share"]
     output.report(source, Shards(out).manifest["counts"] if share.processes == 1 else asdict(share), watch, as_json)
 
 
 def train_command(package: Any, suited: Callable[[Path], Mapping[str, Any]] | None = None) -> WithSettings:
     def train(chosen: _Train, training: settings.Training) -> None:
         """Train a model on prepared shards, or continue a run."""
-        fit, watch = package.train, Stopwatch()
+        fit = package.train
+        watch = Stopwatch()
         fit(chosen.shards, chosen.out, training, init_from=chosen.init_from, progress=output.show_progress())
         output.report(chosen.shards, {"run": str(chosen.out)}, watch, chosen.json)
 

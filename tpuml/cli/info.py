@@ -41,6 +41,7 @@ def describe(path: Path) -> dict[str, Any]:
         return {
             "format": "tpuml model",
             "task": model.task,
+            "features_version": model.features_version,
             "parameters": sum(array.size for array in model_file.flatten(model.weights).values()),
             "weights_sha256": model_file.fingerprint(model.weights),
             "settings": model.settings,

@@ -11,7 +11,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from tpuml.core.errors import InputError
+from tpuml.core.errors import InputError, options_as_flags
 from tpuml.core.runtime import process, signals
 
 GROUPS = {
@@ -20,7 +20,8 @@ GROUPS = {
     "schedule": ("when each task of a DAG runs", "scheduling"),
     "info": ("versions and devices, or what shards, a run or a model hold", "info"),
 }
-BAD_INPUT, INTERRUPTED = 2, 130
+BAD_INPUT = 2
+INTERRUPTED = 130
 _TIMING = (["rank", "tune"], ["rank", "collect"])
 """These time a user's program, which must run as it would in the user's own process."""
 
@@ -41,13 +42,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
         groups.add_parser(name, help=summary)
     group = parser.parse_args(arguments[:1]).group
     logger = logging.getLogger("tpuml")
-    logger.handlers, logger.propagate = [_Notices()], False
+    logger.handlers = [_Notices()]
+    logger.propagate = False
     logger.setLevel(logging.INFO)
     if arguments[:2] not in _TIMING:
         process.configure_without_jax()
     # A trainer may be waiting for other hosts, where no handler of Python's would run. It has its own, for its loop.
     unwinding = () if arguments[1:2] in (["train"], ["finetune"]) else (signal.SIGTERM,)
-    with warnings.catch_warnings(), signals.handled(None, *unwinding):
+    with warnings.catch_warnings(), signals.handled(None, *unwinding), options_as_flags():
         warnings.showwarning = _note
         try:
             return importlib.import_module(f"tpuml.cli.{GROUPS[group][1]}").main(arguments[1:]) or 0

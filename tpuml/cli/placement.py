@@ -14,7 +14,7 @@ from tpuml.core.io import files
 from tpuml.core.runtime import signals
 from tpuml.core.runtime.clock import Stopwatch, start_up
 from tpuml.core.settings import Share
-from tpuml.placement.settings import EPISODES, TASK, Expert, Problem, Solving
+from tpuml.placement.settings import EPISODES, TASK, Expert, Reading, Solving
 
 
 def generate(
@@ -35,7 +35,7 @@ def generate(
 def prepare(
     inputs: Positional[list[Path]],
     out: Path,
-    problem: Inline[Problem],
+    reading: Inline[Reading],
     share: Inline[Share],
     valid: Sequence[Path] = (),
     episodes: int = EPISODES,
@@ -56,12 +56,12 @@ def prepare(
         seed: Seed of the expert.
     """
     options = {"episodes": episodes, "expert": expert, "demonstrations": demonstrations, "seed": seed}
-    flags.write_shards(placement, inputs, out, json, valid=valid, share=share, **options, **asdict(problem))
+    flags.write_shards(placement, inputs, out, json, valid=valid, share=share, **options, **asdict(reading))
 
 
 def solve(
     design: Positional[Path],
-    problem: Inline[Problem],
+    reading: Inline[Reading],
     solving: Inline[Solving],
     display: Inline[Display],
     out: flags.OptionalOutput = None,
@@ -78,7 +78,7 @@ def solve(
     from tpuml.core.store import model_file
     from tpuml.placement import formats
 
-    watch, read = _read(design, problem)
+    watch, read = _read(design, reading)
     sources = [*read.sources, *model_file.paths(model)]
     display.check(sources)
     if out:
@@ -90,7 +90,8 @@ def solve(
         try:
             result = solver(read, model=model, watch=watch, **asdict(solving))
         except placement.TooCongested as error:
-            result, unmet = error.placement, error
+            result = error.placement
+            unmet = error
         if out:
             placement.write(result, out)
         with output.beside(out):
@@ -99,14 +100,14 @@ def solve(
             warnings.warn(str(unmet), stacklevel=1)
         if display.plot:
             given = placement.Placement.given(read)
-            before = given if solving.keep_start or placement.score(given).legal else None
+            before = given if solving.keep_start or given.legal else None
             placement.plot(result, display.plot, before=before)
     return output.ILLEGAL if unmet else 0
 
 
 def score(
     design: Positional[Path],
-    problem: Inline[Problem],
+    reading: Inline[Reading],
     display: Inline[Display],
     placement_file: Positional[Path | None] = None,
     masks: int | None = None,
@@ -122,9 +123,9 @@ def score(
 
     if masks is not None and not display.plot:
         raise InputError("--masks chooses what --plot draws; add --plot FILE")
-    if files.suffix(design) == ".pb.txt" and not problem.plc:  # a .plc carries its canvas
-        problem = replace(problem, plc=default_plc(files.existing(design), placement_file))
-    watch, read = _read(design, problem)
+    if files.suffix(design) == ".pb.txt" and not reading.plc:  # a .plc carries its canvas
+        reading = replace(reading, plc=default_plc(files.existing(design), placement_file))
+    watch, read = _read(design, reading)
     display.check([*read.sources, placement_file])
     result = placement.read_placement(read, placement_file) if placement_file else placement.Placement.given(read)
     legal = _report(design, result, watch, display.json)
@@ -139,7 +140,7 @@ def score(
 class _Finetune(flags.Configured):
     design: Positional[Path]
     """An .aux, .nodes, .blocks, .hardblocks, .def or .pb.txt file."""
-    problem: Inline[Problem]
+    reading: Inline[Reading]
     model: Path | None = None
     """A run or a model file to start from. By default, the shipped weights."""
     from_scratch: bool = False
@@ -148,7 +149,7 @@ class _Finetune(flags.Configured):
 
 def finetune(chosen: _Finetune, tuning: Any) -> None:
     """Tune the policy to one design's macros, and write its best rollout to RUN/best.pl."""
-    watch, read = _read(chosen.design, chosen.problem)
+    watch, read = _read(chosen.design, chosen.reading)
     with start_up():
         tune = placement.finetune
     options = {"model": chosen.model, "from_scratch": chosen.from_scratch, "progress": output.show_progress()}
@@ -156,11 +157,11 @@ def finetune(chosen: _Finetune, tuning: Any) -> None:
     _report(chosen.design, best, watch, chosen.json, rollouts=best.samples)
 
 
-def _read(path: Path, problem: Problem) -> tuple[Stopwatch, "placement.Design"]:
+def _read(path: Path, reading: Reading) -> tuple[Stopwatch, "placement.Design"]:
     with start_up():
         read = placement.read
     watch = Stopwatch()
-    return watch, read(path, **asdict(problem))
+    return watch, read(path, **asdict(reading))
 
 
 def _report(path: Path, result: "placement.Placement", watch: Stopwatch, as_json: bool, **more: Any) -> bool:

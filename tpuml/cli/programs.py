@@ -10,7 +10,7 @@ from tpuml.cli.flags import Positional
 from tpuml.core.io import outputs
 from tpuml.core.runtime import signals
 from tpuml.core.runtime.clock import Stopwatch, start_up
-from tpuml.ranking.settings import BUDGET, Policy
+from tpuml.ranking.settings import BUDGET, PolicyName
 
 
 def convert(
@@ -27,7 +27,8 @@ def convert(
     from tpuml.ranking.formats import tpugraphs
 
     outputs.check_folder(out)
-    converter, watch = ranking.convert, Stopwatch()
+    converter = ranking.convert
+    watch = Stopwatch()
     graphs = {out / f"{graph.name}.npz": graph for graph in converter(program, configs=configs, seed=seed)}
     for path, graph in graphs.items():
         outputs.check(path, tpugraphs.conversion_of(graph), [program])
@@ -52,13 +53,14 @@ def collect(
         out: The .npz file to write.
         seed: Seed of the draw.
     """
-    collector, watch = ranking.collect, Stopwatch()
+    collector = ranking.collect
+    watch = Stopwatch()
     found = collector(program, configs=configs, out=out, seed=seed, progress=output.show_progress())
     runtime = found.graph.runtime.tolist()  # type: ignore[union-attr]
     figures = {"configs": len(runtime), "device": found.graph.device, "default_ms": runtime[0] / 1e6}
     figures |= {
-        "fastest": min(runtime) / runtime[0],
-        "slowest": max(runtime) / runtime[0],
+        "fastest": found.fastest,
+        "slowest": found.slowest,
         "noise": median(found.noise.tolist()),
     }
     with output.beside(out):
@@ -68,7 +70,7 @@ def collect(
 def tune(
     program: Positional[Path],
     budget: int = BUDGET,
-    policy: Policy = "learned",
+    policy: PolicyName = "learned",
     out: flags.OptionalOutput = None,
     model: Path | None = None,
     changing: Sequence[int] = (),
@@ -93,12 +95,14 @@ def tune(
         tuner = ranking.tune
     if out:
         outputs.check(out, KIND, [program, *model_file.paths(model)])
-    watch, shown = Stopwatch(), output.show_progress()
+    watch = Stopwatch()
+    shown = output.show_progress()
     with signals.put_off():
         tuned = tuner(program, budget=budget, policy=policy, model=model, changing=changing, seed=seed, progress=shown)
         if out:
             tuned.save(out)
-        layouts, shapes = tuned.config.layouts, tuned.config.shapes
+        layouts = tuned.config.layouts
+        shapes = tuned.config.shapes
         lines = [f"{site} {shapes[site]}: {slot} {axes}" for site in layouts for slot, axes in layouts[site].items()]
         figures: dict[str, object] = {"speedup": tuned.speedup, "measurements": tuned.measurements, "policy": policy}
         figures["layouts"] = layouts if json else lines or ["nothing was really faster, so the default is kept"]

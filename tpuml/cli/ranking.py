@@ -102,7 +102,9 @@ def predict(
     from tpuml.core.store import model_file
     from tpuml.ranking.formats import SUFFIXES, submission
 
-    paths, rows, shown = files.find(graphs, SUFFIXES), [], _Shown(display)
+    paths = files.find(graphs, SUFFIXES)
+    rows = []
+    shown = _Shown(display)
     sources = [*paths, *(path for source in model for path in model_file.paths(source))]
     display.check(sources)
     outputs.check(out, submission.KIND, sources)
@@ -112,12 +114,12 @@ def predict(
         graph = ranking.read(path, collection)
         with start_up():
             predictor = ranking.predict
-        result = predictor(graph, *models, seed=seed)
+        result = predictor(graph, models, seed=seed)
         rows.append(submission.row(result))
         figures: dict[str, Any] = {"configs": len(result.order), "fastest": int(result.order[0])}
         if explain:
             figures["choices"] = [
-                asdict(c) if display.json else str(c) for c in ranking.explain(result, *models, seed=seed)
+                asdict(c) if display.json else str(c) for c in ranking.explain(result, models, seed=seed)
             ]
         with output.beside(out):
             output.report(path, figures, watch, display.json)
@@ -142,9 +144,10 @@ def score(
         indices: The official evaluation indices, a file or their folder. Kendall's tau is then over those configs.
     """
     from tpuml.ranking import formats, scoring
-    from tpuml.ranking.formats import indices as official
 
-    paths, legal, shown = files.find(graphs, formats.SUFFIXES), True, _Shown(display)
+    paths = files.find(graphs, formats.SUFFIXES)
+    legal = True
+    shown = _Shown(display)
     display.check([*paths, ranking, indices])
     watch = Stopwatch()
 
@@ -154,11 +157,12 @@ def score(
         return graph
 
     for path, result in zip(paths, formats.read_rankings(map(labelled, paths), ranking), strict=True):
-        verdict = scoring.score(result, official.read(indices, result.graph) if indices else None)
+        verdict = scoring.score(result, indices)
         figures = {name: value for name, value in asdict(verdict).items() if value is not None}
         output.report(path, {**figures, "legal": verdict.legal}, watch, display.json)
         shown.add(result)
-        legal, watch = legal and verdict.legal, Stopwatch()
+        legal = legal and verdict.legal
+        watch = Stopwatch()
     shown.draw()
     return 0 if legal else output.ILLEGAL
 

@@ -38,7 +38,8 @@ def _flags(owner: Any) -> Iterator[tuple[str, Any]]:
 
 def _taken_out(words: list[str], flag: str, most: int) -> tuple[list[str], list[str] | None]:
     """The other words, and the flag's values; None if it is not there. Each mention takes `most` words at most."""
-    others, values = [], []
+    others = []
+    values = []
     room = 0
     for word in words:
         name, equals, value = word.partition("=")

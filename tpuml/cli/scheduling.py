@@ -96,7 +96,8 @@ def solve(
     from tpuml.scheduling.formats import SUFFIXES, schedules
 
     paths = files.find(inputs, SUFFIXES, schedules.recognises)
-    sources, targets = [*paths, *model_file.paths(model)], _targets(out, inputs, paths)
+    sources = [*paths, *model_file.paths(model)]
+    targets = _targets(out, inputs, paths)
     display.check(sources, len(paths))
     outputs.refuse_inputs(filter(None, targets), sources)
     for named in filter(None, targets):
@@ -142,7 +143,8 @@ def score(
         schedule: Its schedule, as JSON or CSV.
     """
     display.check([input, schedule])
-    check, read = scheduling.score, scheduling.read
+    check = scheduling.score
+    read = scheduling.read
     watch = Stopwatch()
     result = scheduling.read_schedule(read(input, **resources.options()), schedule)
     verdict = check(result)

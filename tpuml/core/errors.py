@@ -1,11 +1,33 @@
-"""The one error that bad input raises."""
+"""The one error that bad input raises, and the parts of its messages."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 
 class InputError(ValueError):
-    """A file, flag or setting is at fault. The message names it, and the remedy."""
+    """A file, option or setting is at fault. The message names it, and the remedy."""
+
+
+_as_flags = False
+
+
+def option(keyword: str, value: str = "") -> str:
+    """An option as its user would type it: a keyword in Python, and a flag inside `options_as_flags`."""
+    if _as_flags:
+        return f"--{keyword.replace('_', '-')} {value}".rstrip()
+    return f"`{keyword}={value!r}`" if value else f"`{keyword}`"
+
+
+@contextmanager
+def options_as_flags() -> Iterator[None]:
+    """For the command. It holds on all threads, as searches raise errors too."""
+    global _as_flags
+    before = _as_flags
+    _as_flags = True
+    try:
+        yield
+    finally:
+        _as_flags = before
 
 
 @contextmanager

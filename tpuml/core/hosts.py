@@ -12,7 +12,7 @@ import numpy as np
 import safetensors.numpy
 from jax.experimental import multihost_utils
 
-from tpuml.core.errors import InputError
+from tpuml.core.errors import InputError, option
 from tpuml.core.runtime import process
 from tpuml.core.runtime.clock import start_up
 from tpuml.core.settings import Hosts
@@ -44,7 +44,7 @@ def joined(hosts: Hosts) -> Iterator[None]:
                 heartbeat_timeout_seconds=_HEARTBEAT_SECONDS,
             )
         except (ValueError, RuntimeError) as error:
-            raise InputError(f"could not join the other processes ({error}); check --coordinator") from None
+            raise InputError(f"could not join the other processes ({error}); check {option('coordinator')}") from None
     try:
         yield
     except Exception as error:
@@ -68,7 +68,8 @@ def is_first() -> bool:
 
 def own(count: int) -> range:
     """This process's stretch of `count` things."""
-    index, processes = jax.process_index(), jax.process_count()
+    index = jax.process_index()
+    processes = jax.process_count()
     return range(count * index // processes, count * (index + 1) // processes)
 
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 import msgspec
 
-from tpuml.core.errors import InputError, located
+from tpuml.core.errors import InputError, located, option
 from tpuml.core.io import files
 from tpuml.core.values import builtin
 
@@ -67,7 +67,8 @@ class Share:
 
     def checked(self) -> Self:
         if not 0 <= self.process_id < self.processes:
-            raise InputError(f"--process-id is {self.process_id}; count from 0, below --processes ({self.processes})")
+            remedy = f"count from 0, below {option('processes')} ({self.processes})"
+            raise InputError(f"{option('process_id')} is {self.process_id}; {remedy}")
         return self
 
 
@@ -82,9 +83,9 @@ class Hosts(Share):
 
     def checked(self) -> Self:
         if self.processes > 1 and not self.coordinator:
-            raise InputError("--processes needs --coordinator HOST:PORT, the address of process 0")
+            raise InputError(f"{option('processes')} needs {option('coordinator')}, the HOST:PORT of process 0")
         if self.coordinator and not re.fullmatch(r".+:\d{1,5}", self.coordinator):
-            raise InputError(f"--coordinator is {self.coordinator!r}; write HOST:PORT")
+            raise InputError(f"{option('coordinator')} is {self.coordinator!r}; write HOST:PORT")
         return super().checked()
 
 
@@ -115,13 +116,18 @@ def check_naturals(**values: int) -> None:
     """For seeds and counts that are plain arguments."""
     for name, value in values.items():
         if not isinstance(value, numbers.Integral) or not 0 <= value < 2**32:
-            raise InputError(f"--{name.replace('_', '-')} is {value}; give a whole number from 0 to {2**32 - 1}")
+            raise InputError(f"{option(name)} is {value}; give a whole number from 0 to {2**32 - 1}")
 
 
 def override(settings: S, changes: Mapping[str, Any]) -> S:
     """A checked copy with some values changed. A nested table changes only the keys that it has."""
     values = asdict(settings)  # type: ignore[call-overload]
     return parse(type(settings), _merge(values, changes))
+
+
+def checked(settings: S) -> S:
+    """A copy with its types and ranges checked."""
+    return override(settings, {})
 
 
 def resolve(presets: Mapping[str, S], preset: str = "default", config: files.PathLike | None = None) -> S:

@@ -7,10 +7,17 @@ from .learn.preparing import prepare as prepare
 from .learn.training import train as train
 from .plotting import plot as plot
 from .plotting import plot_masks as plot_masks
+from .scoring import Score as Score
 from .scoring import score as score
 from .settings import FINETUNING_PRESETS as FINETUNING_PRESETS
 from .settings import PRESETS as PRESETS
+from .settings import Finetuning as Finetuning
+from .settings import Network as Network
+from .settings import Settings as Settings
 from .solving import solve as solve
 from .types import Design as Design
+from .types import Net as Net
+from .types import Node as Node
+from .types import Pin as Pin
 from .types import Placement as Placement
 from .types import TooCongested as TooCongested

@@ -20,7 +20,14 @@ _CELL_AREA = 6.5 * _ROW_HEIGHT
 
 
 def generate(family: str = "mixed", size: int | None = None, count: int = 1, seed: int = 0) -> Iterator[Design]:
-    """Circuits. `size` counts macros in `mixed` and in `floorplan`, which has no cells; in `cells` it counts cells."""
+    """Synthetic circuits.
+
+    Args:
+        family: mixed (macros, cells and pads), floorplan (no cells) or cells (few macros).
+        size: How many macros; in the family cells, how many cells. By default it varies.
+        count: How many circuits.
+        seed: Seed of the generator.
+    """
     check_naturals(count=count, seed=seed)
     if family not in FAMILIES:
         raise InputError(f"there is no family {family!r}; choose from {', '.join(FAMILIES)}")
@@ -45,16 +52,19 @@ def _circuit(family: str, size: int | None, name: str, random: np.random.Generat
     bank = np.cumsum(random.random(macros) < random.uniform(0.1, 0.6))
     macro_size = _macro_sizes(bank, macro_share, side, random)
     pads = max(4, round(np.sqrt(cells + 20 * macros)))
-    along, edge = random.random(pads), random.integers(4, size=pads)
+    along = random.random(pads)
+    edge = random.integers(4, size=pads)
     pad_spot = np.where((edge % 2)[:, None], np.column_stack([along, edge // 2]), np.column_stack([edge // 2, along]))
     macro_spot = random.random((macros + 1, 2))[bank] + random.normal(0, 0.6 / np.sqrt(macros), (macros, 2))
     spot = np.concatenate([macro_spot, random.random((cells, 2)), pad_spot])
     cell_size = np.column_stack([1 + random.geometric(1 / 5.5, cells).clip(max=side // 4), np.full(cells, _ROW_HEIGHT)])
     size_of = np.concatenate([macro_size, cell_size, np.ones((pads, 2))])
     groups = _macro_nets(bank, macro_size, macro_spot, random) + _other_nets(spot, macro_size, cells, random)
-    node, degree = np.concatenate([g.ravel() for g in groups]), np.concatenate([np.full(*g.shape) for g in groups])
+    node = np.concatenate([g.ravel() for g in groups])
+    degree = np.concatenate([np.full(*g.shape) for g in groups])
     offset = np.round(random.uniform(-0.5, 0.5, (len(node), 2)) * size_of[node] * (random.random() < 0.5), 1)
-    kind, core = np.repeat([0, 1, 2], [macros, cells, pads]), np.array([0, 0, side, side])
+    kind = np.repeat([0, 1, 2], [macros, cells, pads])
+    core = np.array([0, 0, side, side])
     return Design(
         name=name,
         names=[f"{'map'[k]}{index}" for index, k in enumerate(kind.tolist())],
@@ -93,7 +103,8 @@ def _near(spot: np.ndarray, drivers: np.ndarray, sinks: int, random: np.random.G
 
 def _macro_nets(bank: np.ndarray, size: np.ndarray, spot: np.ndarray, random: np.random.Generator) -> list[np.ndarray]:
     """Groups of nets of equal degree."""
-    count, fame = len(bank), size.prod(axis=1) ** 0.5 * random.lognormal(0, 0.7, len(bank))
+    count = len(bank)
+    fame = size.prod(axis=1) ** 0.5 * random.lognormal(0, 0.7, len(bank))
     hubs = np.argsort(-fame)[: 1 + count // 25]
     groups = [np.array([[0, 1]])]
     for sinks, share in ((1, 1.5), (2, 0.3), (4, 0.1)):
@@ -104,10 +115,8 @@ def _macro_nets(bank: np.ndarray, size: np.ndarray, spot: np.ndarray, random: np
         )
     for members in np.split(np.arange(count), np.flatnonzero(np.diff(bank)) + 1):
         hub = hubs[abs(spot[hubs] - spot[members[0]]).sum(axis=1).argmin()]
-        spokes, chain = (
-            np.column_stack([members, np.full(len(members), hub)]),
-            np.column_stack([members[1:], members[:-1]]),
-        )
+        spokes = np.column_stack([members, np.full(len(members), hub)])
+        chain = np.column_stack([members[1:], members[:-1]])
         for nets in (members[None], spokes[members != hub], chain):
             if nets.shape[1] > 1 and random.random() < 0.45:
                 groups.append(np.repeat(nets, random.geometric(0.5), axis=0))
@@ -116,7 +125,8 @@ def _macro_nets(bank: np.ndarray, size: np.ndarray, spot: np.ndarray, random: np
 
 def _other_nets(spot: np.ndarray, macro_size: np.ndarray, cells: int, random: np.random.Generator) -> list[np.ndarray]:
     macros = len(macro_size)
-    pads, fame = np.arange(macros + cells, len(spot)), macro_size.sum(axis=1)
+    pads = np.arange(macros + cells, len(spot))
+    fame = macro_size.sum(axis=1)
     groups = [np.column_stack([pads, KDTree(spot[: macros + cells]).query(spot[pads])[1]])]
     if cells:
         groups.append(_near(spot, random.choice(macros, cells // 8, p=fame / fame.sum()), 1, random))

@@ -8,7 +8,6 @@ from matplotlib.patches import Rectangle
 
 from tpuml.core.errors import InputError
 from tpuml.core.io import figures, files
-from tpuml.placement import scoring
 from tpuml.placement.metrics import congestion
 from tpuml.placement.types import Placement
 
@@ -16,7 +15,13 @@ _MOST_WIRES = 4000
 
 
 def plot(placement: Placement, path: files.PathLike | None = None, *, before: Placement | None = None) -> Figure:
-    """The layout `before`, if given; then this layout, with the nets between its macros; then its congestion."""
+    """The layout, with the nets between its macros, and beside it its congestion.
+
+    Args:
+        placement: From `solve`, `read_placement` or `Placement.given`.
+        path: Also save it as this `.png`, `.svg`, `.pdf` or `.jpg` file.
+        before: Another placement of the design, to show first.
+    """
     design = placement.design
     layouts = (
         {f"{design.name}, before": before, f"{design.name}, after": placement} if before else {design.name: placement}
@@ -24,10 +29,9 @@ def plot(placement: Placement, path: files.PathLike | None = None, *, before: Pl
     with figures.drawing(path, 5.4 * len(layouts) + 6, 5.4) as figure:
         *panels, last = figure.subplots(1, len(layouts) + 1)
         for axes, (title, shown) in zip(panels, layouts.items(), strict=True):
-            verdict = scoring.score(shown)
-            kind, length = ("macro", verdict.macro_hpwl) if design.macros_only else ("full", verdict.full_hpwl)
+            kind, length = ("macro", shown.macro_hpwl) if design.macros_only else ("full", shown.full_hpwl)
             _draw(axes, shown)
-            axes.set_title(f"{title}: {kind} HPWL {length:.5g}{'' if verdict.legal else ' (illegal)'}")
+            axes.set_title(f"{title}: {kind} HPWL {length:.5g}{'' if shown.legal else ' (illegal)'}")
         estimate = congestion.rudy(placement)
         image = last.imshow(estimate.T, origin="lower", extent=design.core[[0, 2, 1, 3]], cmap="magma")
         figure.colorbar(image, ax=last, shrink=0.85, label="wire per unit of area")
@@ -43,17 +47,23 @@ def thumbnail(placement: Placement) -> np.ndarray:
 
 
 def plot_masks(placement: Placement, step: int, path: files.PathLike | None = None) -> Figure:
-    """The view, wire and position masks at one step of replaying a placement's macros on the grid."""
+    """The view, wire and position masks at one step of replaying a placement's macros on the grid.
+
+    Args:
+        placement: The one to replay.
+        step: How many macros have been placed.
+        path: Also save it as this `.png`, `.svg`, `.pdf` or `.jpg` file.
+    """
     from tpuml.core.runtime.jit import Compiled  # a plain layout is drawn without JAX
     from tpuml.placement.macros.netlist import extract, to_layout
     from tpuml.placement.policy import features, rollout
     from tpuml.placement.settings import Network
 
-    posed = features.pose(extract(placement.design), Network())
-    if not 0 <= step < len(posed.order):
-        raise InputError(f"there is no step {step}; choose one from 0 to {len(posed.order) - 1}")
-    corners = to_layout(placement).corner[posed.order[: step + 1]] / posed.pitch
-    seen = Compiled(rollout.last_observation)(features.with_steps(posed.episode, step + 1), corners)
+    gridded = features.on_grid(extract(placement.design), Network())
+    if not 0 <= step < len(gridded.order):
+        raise InputError(f"there is no step {step}; choose one from 0 to {len(gridded.order) - 1}")
+    corners = to_layout(placement).corner[gridded.order[: step + 1]] / gridded.pitch
+    seen = Compiled(rollout.last_observation)(features.with_steps(gridded.episode, step + 1), corners)
     panels = {
         "view": (seen.view, "Blues"),
         "wire: added length, in cells": (seen.wire, "viridis"),
@@ -65,13 +75,16 @@ def plot_masks(placement: Placement, step: int, path: files.PathLike | None = No
             axes.set_title(title)
             if mask is seen.wire:
                 figure.colorbar(image, ax=axes, shrink=0.8)
-        figure.suptitle(f"{placement.design.name}: step {step} of {len(posed.order)}")
+        figure.suptitle(f"{placement.design.name}: step {step} of {len(gridded.order)}")
     return figure
 
 
 def _draw(axes: Axes, placement: Placement) -> None:
-    design, low, size = placement.design, placement.position, placement.size
-    placed, core = ~np.isnan(low[:, 0]), design.core
+    design = placement.design
+    low = placement.position
+    size = placement.size
+    placed = ~np.isnan(low[:, 0])
+    core = design.core
     axes.add_patch(Rectangle((core[0], core[1]), *(core[2:] - core[:2]), fill=False, linewidth=0.8))
     layers = (
         (design.movable & ~design.macro, "#9fb8a0", 0),

@@ -1,21 +1,18 @@
-"""The independent check of a placement. It shares no code with the policy, the search or the legalisers."""
+"""The verdict on a placement: the checker's faults and wirelengths, and the estimates of congestion."""
 
 from dataclasses import dataclass
 
-import numpy as np
-
-from tpuml.core.errors import listed
 from tpuml.core.runtime.clock import start_up
-from tpuml.placement.metrics import congestion
-from tpuml.placement.types import Design, Placement, Rows
-
-TOLERANCE = 1e-10
-"""Share of the core's longer side by which edges may cross through rounding, besides the rounding of a float."""
+from tpuml.placement.checking import find_faults
+from tpuml.placement.types import Placement
 
 
 @dataclass(frozen=True)
 class Score:
+    """The verdict on a placement."""
+
     macro_hpwl: float
+    """Over the pins of macros, and with `count_fixed` of fixed nodes."""
     full_hpwl: float
     """Over every pin that has a position."""
     placement: Placement
@@ -29,7 +26,7 @@ class Score:
     @property
     def congestion(self) -> float:
         """The peak of the RUDY estimate."""
-        return congestion.of(self.placement)
+        return self.placement.congestion
 
     @property
     def proxy_costs(self) -> dict[str, float]:
@@ -43,132 +40,14 @@ class Score:
 
 
 def score(placement: Placement) -> Score:
-    design, low = placement.design, placement.position
-    high, placed = low + placement.size, ~np.isnan(low[:, 0])
-    slack = TOLERANCE * max(design.core[2:] - design.core[:2]) + 8 * np.spacing(abs(design.core).max())
-    solid = (design.macro | design.standard_cells) & placed
-    moved = np.any(abs(low - design.position) > slack, axis=1) | (placement.orientation != design.orientation)
-    inset = np.where(solid[:, None], 0, placement.size / 2)  # of a soft node, only the centre must be inside
-    outside = np.any((low + inset < design.core[:2] - slack) | (high - inset > design.core[2:] + slack), axis=1)
-    found = {
-        "not placed": design.movable & ~placed,
-        "outside the core": design.movable & outside,
-        "fixed, but moved": design.fixed & moved & ~np.isnan(design.position[:, 0]),
-        "overlapping": _overlapping(low + slack, high, solid, design.blocks & placed),
-    }
-    if any(design.halo) and not found["overlapping"].any():
-        found["within a macro's halo"] = _overlapping(low + slack, high, solid, design.blocks & placed, design.margin)
-    if design.rows:
-        found["off the rows' sites"] = _off_rows(design.rows, low, high, solid & ~design.macro, slack)
-    if design.symmetry is not None:
-        found["in an orientation that its row or symmetry forbids"] = solid & _misoriented(placement, design.symmetry)
-    faults = [_fault(design, fault, nodes) for fault, nodes in found.items() if nodes.any()]
-    return Score(hpwl(placement, _macro_pins(design)), hpwl(placement), placement, [*placement.faults, *faults])
+    """Judge anyone's placement.
 
-
-def hpwl(placement: Placement, counted: np.ndarray | None = None) -> float:
-    """Weighted half-perimeter wirelength, over the pins of these nodes or of all."""
-    placed = ~np.isnan(placement.position[:, 0])
-    nets = placement.design.nets
-    nets = nets.select((placed if counted is None else placed & counted)[nets.node])
-    pins, first = placement.pin_positions(nets), nets.first[:-1]
-    spans = np.maximum.reduceat(pins, first) - np.minimum.reduceat(pins, first) if len(first) else np.zeros((0, 2))
-    return float(spans.sum(axis=1) @ nets.weight)
-
-
-def spanning_tree_length(placement: Placement) -> float:
-    """The macro wirelength with each net measured by its rectilinear minimum spanning tree."""
-    nets = placement.design.nets
-    nets = nets.select(_macro_pins(placement.design)[nets.node])
-    pins, degrees, total = placement.pin_positions(nets), np.diff(nets.first), 0.0
-    for degree in np.unique(degrees):  # Prim's algorithm, on all nets of one degree at once
-        same = np.flatnonzero(degrees == degree)
-        points, each = pins[nets.first[same, None] + np.arange(degree)], np.arange(len(same))
-        distance, joined = np.full(points.shape[:2], np.inf), np.zeros(points.shape[:2], bool)
-        newest = np.zeros(len(same), int)
-        for _ in range(degree - 1):
-            joined[each, newest] = True
-            distance = np.where(
-                joined, np.inf, np.minimum(distance, abs(points - points[each, newest, None]).sum(axis=2))
-            )
-            newest = distance.argmin(axis=1)
-            total += distance[each, newest] @ nets.weight[same]
-    return float(total)
-
-
-def _macro_pins(design: Design) -> np.ndarray:
-    return design.macro | (design.fixed & design.count_fixed)
-
-
-def _fault(design: Design, fault: str, nodes: np.ndarray) -> str:
-    return f"{fault}: {listed([design.names[node] for node in np.flatnonzero(nodes).tolist()])}"
-
-
-def _overlapping(
-    low: np.ndarray, high: np.ndarray, movable: np.ndarray, fixed: np.ndarray, margin: np.ndarray | None = None
-) -> np.ndarray:
-    """Nodes of overlapping pairs, not both fixed: at least one pair if there is any. A pair keeps its larger margin.
-
-    Rectangles are cut into horizontal bands and sorted by x. Each is compared with its successors in its band until it
-    meets one or none can reach it.
+    Args:
+        placement: From `solve`, `read_placement` or `Placement.given`.
     """
-    margin = np.zeros_like(low) if margin is None else margin
-    hit, nodes = np.zeros(len(low), bool), np.flatnonzero((movable | fixed) & np.all(high > low, axis=1))
-    if len(nodes) < 2:
-        return hit
-    outer_low, outer_high = low - margin, high + margin
-    bottom, top = outer_low[nodes, 1], outer_high[nodes, 1]
-    band_height = max(np.median(top - bottom), np.mean(top - bottom) / 4)
-    first, last = np.floor((np.stack([bottom, top]) - bottom.min()) / band_height).astype(np.int64)
-    count = last - first + 1
-    node, band = np.repeat(nodes, count), np.arange(count.sum()) + np.repeat(first - np.cumsum(count) + count, count)
-    order = np.lexsort((outer_low[node, 0], band))
-    node, band = node[order], band[order]
-    entry, step = np.arange(len(node)), 0
-    while len(entry):
-        step += 1
-        entry = entry[entry + step < len(node)]
-        entry = entry[
-            (band[entry + step] == band[entry]) & (outer_low[node[entry + step], 0] < outer_high[node[entry], 0])
-        ]
-        a, b = node[entry], node[entry + step]
-        gap = np.maximum(margin[a], margin[b])
-        meet = np.all((low[a] < high[b] + gap) & (low[b] < high[a] + gap), axis=1) & (movable[a] | movable[b])
-        hit[a[meet]] = hit[b[meet]] = True
-        entry = entry[~meet]
-    return hit
-
-
-def _misoriented(placement: Placement, symmetry: np.ndarray) -> np.ndarray:
-    """A macro may differ from N, and a cell from its row, only as its symmetry allows. A cell's rails must match."""
-    design, rows, change = placement.design, placement.design.rows, placement.orientation.copy()
-    cells = design.standard_cells
-    if rows:
-        runs = np.argsort(rows.y)
-        run = runs[np.searchsorted(rows.y[runs], placement.position[cells, 1] + rows.height.min() / 2) - 1]
-        even = np.round(design.size[cells, 1] / rows.height[run]) % 2 == 0
-        change[cells] = (change[cells] ^ rows.orientation[run]) & np.where(even, 5, 7)
-    allowed = np.where(cells, symmetry[:, 0], np.where(symmetry[:, 2], 7, symmetry[:, :2] @ np.array([1, 2])))
-    return change & ~allowed != 0
-
-
-def _off_rows(rows: Rows, low: np.ndarray, high: np.ndarray, cells: np.ndarray, slack: float) -> np.ndarray:
-    """Cells that do not start on a site, or that are not carried by a run of sites in every row that they span."""
-    off, nodes = np.zeros(len(low), bool), np.flatnonzero(cells)
-    levels, level_of_run = np.unique(rows.y, return_inverse=True)
-    stride = 4 * (rows.box[2] - rows.box[0])
-    key = level_of_run * stride + rows.x
-    runs, y = np.argsort(key), low[nodes, 1]
-    while len(nodes):
-        level = np.searchsorted(levels, y + slack) - 1
-        run = runs[np.searchsorted(key[runs], level * stride + low[nodes, 0] + rows.site.min() / 2) - 1]
-        sites = (low[nodes, 0] - rows.x[run]) / rows.site[run]
-        carried = (
-            (abs(rows.y[run] - y) <= slack) & (abs(sites - sites.round()) * rows.site[run] <= slack) & (sites > -0.5)
-        )
-        carried &= high[nodes, 0] <= (rows.x + rows.sites * rows.site)[run] + slack
-        off[nodes[~carried]] = True
-        y = y + rows.height[run]
-        taller = carried & (high[nodes, 1] > y + slack)
-        nodes, y = nodes[taller], y[taller]
-    return off
+    return Score(
+        macro_hpwl=placement.macro_hpwl,
+        full_hpwl=placement.full_hpwl,
+        placement=placement,
+        faults=find_faults(placement),
+    )

@@ -7,14 +7,16 @@ from typing import Literal
 from tpuml.core.settings import Count, Fraction, NonNegative, Positive, Search, Training
 
 TASK = "place"
-Policy = Literal["learned", "greedy"]
+FEATURES_VERSION = 1
+"""Of the networks' input columns and masks. Models and runs store it."""
+PolicyName = Literal["learned", "greedy"]
 Expert = Literal["anneal", "greedy"]
 EPISODES = 4
 """Of the expert, per design."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Problem:
+class Reading:
     """What is to be placed, and where."""
 
     lef: tuple[Path, ...] = ()
@@ -41,7 +43,7 @@ class Problem:
 class Solving(Search):
     """How a design is placed."""
 
-    policy: Policy = "learned"
+    policy: PolicyName = "learned"
     """The learned policy, or the greedy wire-mask rule."""
     keep_start: bool = False
     """Refine the placement in the design's files, in place of starting afresh."""

@@ -1,6 +1,6 @@
 """A design and its placement. Lengths are in the design's own unit."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,11 +8,48 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from tpuml.core.errors import InputError
+from tpuml.core.errors import InputError, option
+from tpuml.core.results import Result
+from tpuml.placement import orientations
+from tpuml.placement.settings import Reading
 
-ORIENTATIONS = ("N", "FN", "FS", "S", "FW", "W", "E", "FE")
-"""In an orientation's index, bit 2 swaps x and y; then bit 0 mirrors x, and bit 1 mirrors y."""
 MAX_NODES = 20_000_000
+X, Y = range(2)
+"""The columns of points and of sizes."""
+LEFT, BOTTOM, RIGHT, TOP = range(4)
+"""The columns of boxes."""
+
+
+@dataclass(frozen=True)
+class Node:
+    """A macro, cell or pad, as a user describes it. `Design.from_nodes` also takes an integer as its name."""
+
+    name: str
+    width: float
+    height: float
+    position: tuple[float, float] | None = None
+    """Its lower-left corner. A fixed node needs one, and `keep_start` refines those of the others."""
+    fixed: bool = False
+    """A fixed node blocks its area, unless it is no larger than a site."""
+    orientation: str = "N"
+    """As in Bookshelf and DEF files. The width, the height and the pins' offsets are those of orientation N."""
+
+
+@dataclass(frozen=True)
+class Pin:
+    """A point of a node, as an offset from its centre."""
+
+    node: str
+    x: float = 0.0
+    y: float = 0.0
+
+
+@dataclass(frozen=True)
+class Net:
+    """Pins that one wire joins. A node's name stands for a pin at its centre."""
+
+    pins: Sequence[str | Pin]
+    weight: float = 1.0
 
 
 class Rows(NamedTuple):
@@ -86,7 +123,7 @@ class Routing(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """A netlist, where its files put each node, and which nodes are to be placed."""
+    """A netlist, where each node lies at first, and which are to be placed. `read` and `from_nodes` make one."""
 
     name: str
     names: Sequence[str]
@@ -123,6 +160,42 @@ class Design:
     native: Any = None
     """What its format needs to write a placement."""
 
+    @classmethod
+    def from_nodes(
+        cls,
+        nodes: Iterable[Node],
+        nets: Iterable[Net | Iterable[str | Pin]],
+        name: str = "design",
+        *,
+        outline: tuple[float, float] | None = None,
+        row_height: float | None = None,
+        site_width: float | None = None,
+        macros_only: bool = False,
+        count_fixed: bool = False,
+        halo: tuple[float, float] = (0, 0),
+        density: float = 1.0,
+    ) -> "Design":
+        """A checked design. Its placements are written as Bookshelf's `.pl`.
+
+        Args:
+            nodes: Macros, cells, pads and fixed blocks.
+            nets: Each is a `Net`, or only its pins.
+            name: For messages and pictures.
+            outline: Width and height of the area to place in, from the origin. By default the pads' box if the design
+                fits, else a square with 15% white space.
+            row_height: Fills the area with rows. Movable nodes that are no taller are standard cells, and stand on
+                those. Without it, all movable nodes are macros.
+            site_width: The step in which cells move along a row. It goes with `row_height`.
+            macros_only: Move only macros, and count only their pins.
+            count_fixed: Also count the pins of fixed nodes in the macro wirelength.
+            halo: The least gap around a macro, in x and in y.
+            density: The share of the free area that cells should fill at most, anywhere.
+        """
+        from tpuml.placement.formats import plain
+
+        reading = Reading(outline=outline, macros_only=macros_only, count_fixed=count_fixed, halo=halo, density=density)
+        return plain.build(nodes, nets, name, row_height, site_width, reading)
+
     @property
     def movable(self) -> Bool[np.ndarray, " nodes"]:
         return self.macro if self.macros_only else ~self.fixed
@@ -138,25 +211,39 @@ class Design:
         return self.fixed & ~np.isnan(self.position[:, 0]) & (self.count_fixed or not self.macros_only)
 
     @property
+    def macro_pins(self) -> Bool[np.ndarray, " nodes"]:
+        """The nodes whose pins count in the macro wirelength."""
+        return self.macro | (self.fixed & self.count_fixed)
+
+    @property
     def margin(self) -> Float[np.ndarray, "nodes 2"]:
         """The halo of each macro, and of each fixed block taller than a row."""
         tall = self.size[:, 1] > (self.rows.height.min() if self.rows else 0)
         return (self.macro | (self.blocks & tall))[:, None] * np.array(self.halo, float)
 
     @property
+    def more_room(self) -> str:
+        """The remedy for a design that does not fit."""
+        return f"give a larger {option('outline')}" + (f" or a smaller {option('halo')}" if any(self.halo) else "")
+
+    @property
     def may_mirror(self) -> Bool[np.ndarray, "nodes 2"]:
         return np.ones(self.size.shape, bool) if self.symmetry is None else self.symmetry[:, :2]
 
 
-@dataclass(frozen=True, eq=False)
-class Placement:
+@dataclass(frozen=True, eq=False, repr=False)
+class Placement(Result):
+    """A place for each node of a design. A notebook shows it as a picture, beside its congestion."""
+
     design: Design
     position: Float[np.ndarray, "nodes 2"]
     """Lower-left corners; NaN for a node that has no place."""
     orientation: Int[np.ndarray, " nodes"]
-    """Indices into `ORIENTATIONS`."""
+    """Indices into `orientations.NAMES`."""
     policy: str | None = None
+    """The one that was really used, if any."""
     samples: int = 0
+    """How many rollouts it made."""
     interrupted: bool = False
     """Whether a signal ended the search."""
     faults: Sequence[str] = ()
@@ -164,17 +251,58 @@ class Placement:
 
     @classmethod
     def given(cls, design: Design) -> "Placement":
-        """The placement in the design's own files."""
+        """The placement that a design comes with.
+
+        Args:
+            design: Its nodes stay where its files, or `Design.from_nodes`, put them.
+        """
         return cls(design, design.position, design.orientation)
+
+    @property
+    def full_hpwl(self) -> float:
+        """Weighted half-perimeter wirelength, over every pin that has a position."""
+        from tpuml.placement.checking import measure_hpwl
+
+        return measure_hpwl(self)
+
+    @property
+    def macro_hpwl(self) -> float:
+        """The same over the pins of macros, and with `count_fixed` of fixed nodes."""
+        from tpuml.placement.checking import measure_hpwl
+
+        return measure_hpwl(self, self.design.macro_pins)
+
+    @property
+    def congestion(self) -> float:
+        """The peak of the RUDY estimate, in wire per unit of area."""
+        from tpuml.placement.metrics import congestion
+
+        return congestion.of(self)
+
+    @property
+    def legal(self) -> bool:
+        """Whether it keeps every rule. `score` lists the faults."""
+        from tpuml.placement.checking import find_faults
+
+        return not find_faults(self)
+
+    def _headline(self) -> dict[str, Any]:
+        if self.design.macros_only:
+            return {"name": self.design.name, "macro_hpwl": self.macro_hpwl}
+        return {"name": self.design.name, "full_hpwl": self.full_hpwl}
+
+    def _picture(self) -> Any:
+        from tpuml.placement.plotting import plot
+
+        return plot(self)
 
     @property
     def size(self) -> Float[np.ndarray, "nodes 2"]:
         """Width and height as placed."""
-        return np.where(self.orientation[:, None] & 4, self.design.size[:, ::-1], self.design.size)
+        return orientations.turned(self.design.size, self.orientation)
 
     def pin_offsets(self, nets: Nets) -> Float[np.ndarray, "pins 2"]:
-        orientation = self.orientation[nets.node, None]
-        return np.where(orientation & 4, nets.offset[:, ::-1], nets.offset) * np.where(orientation & [1, 2], -1, 1)
+        return orientations.applied(nets.offset, self.orientation[nets.node])
 
     def pin_positions(self, nets: Nets) -> Float[np.ndarray, "pins 2"]:
         return (self.position + self.size / 2)[nets.node] + self.pin_offsets(nets)

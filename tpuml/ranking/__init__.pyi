@@ -1,3 +1,4 @@
+from .explaining import Difference as Difference
 from .explaining import explain as explain
 from .formats import read as read
 from .formats import read_rankings as read_rankings
@@ -9,12 +10,16 @@ from .learn.presets import presets_for as presets_for
 from .learn.training import train as train
 from .plotting import plot as plot
 from .predicting import predict as predict
+from .programs.collecting import Collected as Collected
 from .programs.collecting import collect as collect
 from .programs.converting import convert as convert
 from .programs.tuned import Tuned as Tuned
 from .programs.tuned import apply as apply
 from .programs.tuning import tune as tune
+from .scoring import Score as Score
 from .scoring import score as score
 from .settings import PRESETS as PRESETS
+from .settings import Network as Network
+from .settings import Settings as Settings
 from .types import Graph as Graph
 from .types import Ranking as Ranking

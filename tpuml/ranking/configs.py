@@ -55,7 +55,8 @@ def pack(slices: Iterable[np.ndarray], nodes: int) -> Configs:
         if len(numbers) > _MOST_CHOICES:
             raise InputError(f"has more than the limit of {_MOST_CHOICES:,} distinct layouts; split its configs")
         numbered.append(known.astype(np.uint16)[np.searchsorted(values, codes)].reshape(len(rows), nodes))
-    used, node = np.zeros((nodes, len(numbers)), bool), np.arange(nodes)
+    used = np.zeros((nodes, len(numbers)), bool)
+    node = np.arange(nodes)
     for rows in numbered:
         used[node, rows] = True
     local = (used.cumsum(axis=1) - used).astype(np.min_scalar_type(used.sum(axis=1).max()))

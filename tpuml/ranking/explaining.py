@@ -1,12 +1,12 @@
 """Which layout choices set the predicted best config apart."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from tpuml.core.errors import InputError
-from tpuml.core.io import files
-from tpuml.core.store.model_file import Model
+from tpuml.core.store.model_file import ModelLike
 from tpuml.ranking import schema
 from tpuml.ranking.predicting import predict
 from tpuml.ranking.types import Ranking
@@ -14,6 +14,8 @@ from tpuml.ranking.types import Ranking
 
 @dataclass(frozen=True)
 class Difference:
+    """A node at which the best config departs from the commonest choice."""
+
     node: int
     operation: str
     shape: list[int]
@@ -32,20 +34,36 @@ class Difference:
         return f"{self.effect:+.3f} node {self.node}, {self.operation} {self.shape}: {new}; usually {old}"
 
 
-def explain(ranking: Ranking, *models: Model | files.PathLike, seed: int = 0) -> list[Difference]:
-    """Where the first config departs from the graph's commonest choices, the most valuable first."""
-    graph, packed = ranking.graph, ranking.graph.configs
+def explain(
+    ranking: Ranking, model: ModelLike | Sequence[ModelLike] | None = None, *others: ModelLike, seed: int = 0
+) -> list[Difference]:
+    """Where the first config departs from the graph's commonest choices, the most valuable first.
+
+    Args:
+        ranking: Of a layout graph.
+        model: As for `predict`.
+        others: As for `predict`.
+        seed: As for `predict`.
+    """
+    graph = ranking.graph
+    packed = ranking.graph.configs
     if graph.is_tile:
-        raise InputError(f"{graph.name}: is a tile graph, which has no layout choices; drop --explain")
-    best, usual = packed.choice[ranking.order[0]], np.array([np.bincount(own).argmax() for own in packed.choice.T])
+        raise InputError(
+            f"{graph.name}: is a tile graph, which has no layout choices; only layout graphs can be explained"
+        )
+    best = packed.choice[ranking.order[0]]
+    usual = np.array([np.bincount(own).argmax() for own in packed.choice.T])
     differing = np.flatnonzero(best != usual)
     variants = np.tile(best, (len(differing) + 1, 1))
     variants[np.arange(len(differing)), differing] = usual[differing]
-    scores = predict(replace(graph, configs=packed._replace(choice=variants), runtime=None), *models, seed=seed).scores
+    scores = predict(
+        replace(graph, configs=packed._replace(choice=variants), runtime=None), model, *others, seed=seed
+    ).scores
     assert scores is not None
     found = []
     for index, score in zip(differing, scores, strict=False):
-        node, first = int(graph.configurable[index]), packed.first[index]
+        node = int(graph.configurable[index])
+        first = packed.first[index]
         shape = [int(size) for size in graph.features[node, schema.DIMENSIONS] if size]
         layouts = (schema.layouts(packed.table[first + choice[index]]) for choice in (best, usual))
         found.append(Difference(node, schema.operation(graph.opcode[node]), shape, *layouts, float(score - scores[-1])))  # type: ignore[call-arg, arg-type]

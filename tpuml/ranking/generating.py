@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tpuml.core.errors import InputError
+from tpuml.core.errors import InputError, option
 from tpuml.core.settings import check_naturals
 from tpuml.ranking import schema
 from tpuml.ranking.configs import Configs, pack, pack_tiles
@@ -27,14 +27,22 @@ _CHOICES = 5
 def generate(
     family: str = "layout", size: int | None = None, count: int = 1, seed: int = 0, configs: int = 600
 ) -> Iterator[Graph]:
-    """Labelled graphs of about `size` nodes, a third of them configurable in a layout graph."""
+    """Synthetic graphs, labelled by a toy cost model.
+
+    Args:
+        family: layout or tile.
+        size: About how many nodes. In a layout graph, a third are configurable.
+        count: How many graphs.
+        seed: Seed of the generator.
+        configs: How many configs each has.
+    """
     check_naturals(count=count, seed=seed)
     if family not in FAMILIES:
         raise InputError(f"there is no family {family!r}; choose from {', '.join(FAMILIES)}")
     if size is not None and not _SIZES[0] <= size <= _SIZES[1]:
         raise InputError(f"a size of {size:,} nodes is not between {_SIZES[0]} and {_SIZES[1]:,}; change it")
     if not 1 <= configs <= _MOST_CONFIGS:
-        raise InputError(f"--configs is {configs}; give a number from 1 to {_MOST_CONFIGS:,}")
+        raise InputError(f"{option('configs')} is {configs}; give a number from 1 to {_MOST_CONFIGS:,}")
     make = _tile if family == "tile" else _layout
     return (make(size or 45, configs, f"{family}-{i:05}", np.random.default_rng([seed, i])) for i in range(count))
 
@@ -44,11 +52,13 @@ def _tile(size: int, count: int, name: str, random: np.random.Generator) -> Grap
     shape = graph.features[-1, schema.DIMENSIONS][:_RANK]
     bounds = np.ceil(shape ** random.random((count, _RANK)))
     values = np.zeros((count, schema.TILE_VALUES))
-    values[:, 8 : 8 + _RANK], values[:, 14], values[:, 15] = bounds, bounds.sum(axis=1), bounds.prod(axis=1)
-    cost = np.ceil(shape / bounds).prod(axis=1) * (200 + values[:, 15] * (1 + (values[:, 15] > 4096)))
+    volume = bounds.prod(axis=1)
+    summary = np.column_stack([np.pad(bounds, ((0, 0), (0, schema.AXES - _RANK))), bounds.sum(axis=1), volume])
+    values[:, schema.OUTPUT_BOUNDS] = summary
+    cost = np.ceil(shape / bounds).prod(axis=1) * (200 + volume * (1 + (volume > 4096)))
     runtime = (cost * random.lognormal(0, 0.005, count)).astype(np.int64)
     changes = {"configs": pack_tiles(values), "runtime": runtime, "normaliser": np.full(count, runtime[0])}
-    return replace(graph, collection=TILE, configurable=np.zeros(0, int), **changes)  # type: ignore[arg-type]
+    return replace(graph, collection=TILE, configurable=np.zeros(0, int), **changes)
 
 
 def _layout(size: int, count: int, name: str, random: np.random.Generator) -> Graph:
@@ -73,7 +83,8 @@ def _layout(size: int, count: int, name: str, random: np.random.Generator) -> Gr
     minor = np.take_along_axis(shape[:, None], offered[:, :, 0, :2], axis=2)
     padding = np.log2(2 * np.prod(np.ceil(minor / (128, 8)) * (128, 8) / minor, axis=2))
     copied = np.any(offered[1:, :, None, 1] != offered[:-1, None, :, 0], axis=-1)
-    choice, cost = random.integers(_CHOICES, size=(count, stages), dtype=np.uint8), np.zeros(count)
+    choice = random.integers(_CHOICES, size=(count, stages), dtype=np.uint8)
+    cost = np.zeros(count)
     for stage, own in enumerate(choice.T):
         cost += padding[stage, own] + (0.7 * copied[stage - 1, own, choice[:, stage - 1]] if stage else 0)
     cost *= random.lognormal(0, 0.005, count)
@@ -83,13 +94,13 @@ def _layout(size: int, count: int, name: str, random: np.random.Generator) -> Gr
     packed = Configs(table, first, distinct[choice, np.arange(stages)])
     edges = edges[np.lexsort(edges.T[::-1])]
     return Graph(
-        name,
-        None,
-        features,
-        opcode,
-        edges,
-        operation,
-        packed,
-        (1e5 * cost).astype(np.int64),
-        np.array([[0, len(opcode)]]),
+        name=name,
+        collection=None,
+        features=features,
+        opcode=opcode,
+        edges=edges,
+        configurable=operation,
+        configs=packed,
+        runtime=(1e5 * cost).astype(np.int64),
+        splits=np.array([[0, len(opcode)]]),
     )

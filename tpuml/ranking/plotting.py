@@ -1,4 +1,4 @@
-"""Predicted order against measured runtime."""
+"""Pictures of rankings and of timings."""
 
 from collections.abc import Sequence
 
@@ -14,13 +14,33 @@ MOST_PANELS = 9
 
 
 def plot(rankings: Ranking | Sequence[Ranking], path: files.PathLike | None = None) -> Figure:
-    """A panel for each of the first few graphs. An unlabelled graph shows its predicted scores instead."""
+    """Predicted against measured order. An unlabelled graph shows its predicted scores instead.
+
+    Args:
+        rankings: One, or several, of which the first nine get a panel each.
+        path: Also save it as this `.png`, `.svg`, `.pdf` or `.jpg` file.
+    """
     shown = [rankings] if isinstance(rankings, Ranking) else rankings[:MOST_PANELS]
     columns = min(3, len(shown))
     rows = -(-len(shown) // columns)
     with figures.drawing(path, 5 * columns, 4.6 * rows) as figure:
         for panel, ranking in enumerate(shown, 1):
             _draw(figure.add_subplot(rows, columns, panel), ranking)
+    return figure
+
+
+def plot_timings(ratios: Sequence[float], best: float, title: str) -> Figure:
+    """Configs' times over the default's, in the order of measuring, and a line at the best. Failures are left out."""
+    with figures.drawing(None, 6, 3.6) as figure:
+        axes = figure.subplots()
+        axes.axhline(1, color="#999999", linewidth=0.8, label="default")
+        if best < 1:
+            axes.axhline(best, color="#c4472d", linewidth=0.8, label="best")
+        axes.plot(ratios, "o", markersize=4)
+        axes.set(xlabel="config, in the order of measuring", ylabel="time over the default's", title=title)
+        axes.set_ylim(bottom=0)
+        axes.locator_params(axis="x", integer=True)
+        axes.legend()
     return figure
 
 

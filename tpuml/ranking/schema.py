@@ -7,11 +7,14 @@ SCALED = 134
 """The columns before this are standardised; the rest are the output's layout, which is embedded."""
 CONFIG_VALUES = 18
 TILE_VALUES = 24
+OUTPUT_BOUNDS = slice(8, 16)
+"""Of a tile config: the output tile's sides, their sum and their product."""
 AXES = 6
 SLOT_NAMES = ("output", "first operand", "second operand")
 """What a node's 18 config values set."""
 SLOTS = len(SLOT_NAMES)
-COMPILERS_CHOICE, NOT_CONFIGURABLE = -1, -2
+COMPILERS_CHOICE = -1
+NOT_CONFIGURABLE = -2
 DIMENSIONS = slice(21, 27)
 """The output's shape. Its sum and product follow."""
 FLOAT32 = 13
@@ -20,7 +23,10 @@ FLOAT32 = 13
 CONVOLUTION_FEATURES = (94, 100)
 """The feature axis of a convolution's input, and its kernel's output feature axis."""
 
-OPERANDS, DOT_AXES, GATHER_AXES, RUNS = "node_operands", "node_dot_axes", "node_gather_axes", "node_runs"
+OPERANDS = "node_operands"
+DOT_AXES = "node_dot_axes"
+GATHER_AXES = "node_gather_axes"
+RUNS = "node_runs"
 DETAILS = {OPERANDS: (AXES,), DOT_AXES: (4, AXES), GATHER_AXES: (4, AXES), RUNS: ()}
 """The arrays that a converted program has beyond the dataset's, and their shapes for one node."""
 
@@ -43,7 +49,10 @@ ADD, BROADCAST, CONCATENATE, CONVOLUTION = map(OPERATIONS.index, ("add", "broadc
 DOT, IOTA, PARAMETER, REDUCE, RESHAPE = map(OPERATIONS.index, ("dot", "iota", "parameter", "reduce", "reshape"))
 REVERSE, SORT, TRANSPOSE = map(OPERATIONS.index, ("reverse", "sort", "transpose"))
 
-AXIS_LIST, _REVERSALS, _INPUT_SPATIAL, _KERNEL_SPATIAL = slice(31, 37), slice(91, 93), slice(95, 99), slice(101, 105)
+AXIS_LIST = slice(31, 37)
+_REVERSALS = slice(91, 93)
+_INPUT_SPATIAL = slice(95, 99)
+_KERNEL_SPATIAL = slice(101, 105)
 
 
 def operation(opcode: int) -> str:

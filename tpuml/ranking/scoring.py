@@ -1,16 +1,22 @@
 """How well an order of configs agrees with their measured runtimes."""
 
+import os
 from dataclasses import dataclass
 
 import numpy as np
 
-from tpuml.core.errors import InputError, listed
+from tpuml.core.errors import InputError
+from tpuml.core.io import files
+from tpuml.ranking.checking import find_faults
+from tpuml.ranking.formats import indices as official
 from tpuml.ranking.settings import TILE_PICKS
 from tpuml.ranking.types import Graph, Ranking
 
 
 @dataclass(frozen=True)
 class Score:
+    """The verdict on a ranking."""
+
     kendall_tau: float | None
     """Of a layout graph, over the configs that are listed."""
     tile_score: float | None
@@ -45,23 +51,26 @@ def tile_score(order: np.ndarray, runtime: np.ndarray) -> float:
     return float(2 - runtime[order[:TILE_PICKS]].min(initial=runtime.max()) / runtime.min())
 
 
-def score(ranking: Ranking, rows: np.ndarray | None = None) -> Score:
-    """With `rows`, such as the official evaluation indices, Kendall's tau is over those configs."""
-    runtime, order, tile = runtimes(ranking.graph), ranking.order, ranking.graph.is_tile
+def score(ranking: Ranking, indices: files.PathLike | np.ndarray | None = None) -> Score:
+    """Judge anyone's ranking by the measured runtimes.
+
+    Args:
+        ranking: From `predict` or `read_rankings`, of a labelled graph.
+        indices: The official evaluation indices: a file, their folder, or this graph's as an array. Kendall's tau is
+            then over those configs.
+    """
+    runtime = runtimes(ranking.graph)
+    order = ranking.order
+    tile = ranking.graph.is_tile
     known = order[order < len(runtime)]
     times_listed = np.bincount(known, minlength=len(runtime))
-    found = {
-        "not configs of this graph": order[order >= len(runtime)],
-        "listed twice": np.flatnonzero(times_listed > 1),
-    }
-    if not tile or not len(known):
-        found["not listed"] = np.flatnonzero(times_listed == 0)
-    faults = [f"{fault}: {listed(configs.tolist())}" for fault, configs in found.items() if len(configs)]
+    faults = find_faults(ranking)
     slowdown = float((runtime[known[0]] if len(known) else runtime.max()) / runtime.min())
     if tile:
         return Score(None, tile_score(known, runtime), slowdown, faults)
     place = np.zeros(len(runtime), int)
     place[known[::-1]] = np.arange(len(known))[::-1]
+    rows = official.read(indices, ranking.graph) if isinstance(indices, str | os.PathLike) else indices
     judged = np.flatnonzero(times_listed) if rows is None else rows[times_listed[rows] > 0]
     judged = judged[~ranking.graph.failed[judged]]
     return Score(tau(place[judged], runtime[judged]), None, slowdown, faults)

@@ -8,11 +8,13 @@ import msgspec
 from tpuml.core.settings import Count, Natural, Training
 
 TASK = "rank"
+FEATURES_VERSION = 1
+"""Of the networks' input columns. Models and runs store it."""
 TILE = "tile:xla"
 COLLECTIONS = ("layout:xla:default", "layout:xla:random", "layout:nlp:default", "layout:nlp:random", TILE)
 TILE_PICKS = 5
 """The configs of a tile graph that a submission lists."""
-Policy = Literal["learned", "random"]
+PolicyName = Literal["learned", "random"]
 BUDGET = 32
 """Configs that `tune` measures."""
 

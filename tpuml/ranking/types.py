@@ -2,16 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from tpuml.core.results import Result
 from tpuml.ranking.configs import Configs
-from tpuml.ranking.settings import COLLECTIONS
+from tpuml.ranking.settings import COLLECTIONS, TILE_PICKS
 
 
 @dataclass(frozen=True, eq=False)
 class Graph:
+    """An XLA graph, its configs and any runtimes, as in a TpuGraphs file. `read` and `convert` make one."""
+
     name: str
     collection: str | None
     """One of `COLLECTIONS`, where the file or its path tells."""
@@ -50,8 +54,10 @@ class Graph:
         return replace(self, configs=configs, runtime=runtime, normaliser=normaliser)
 
 
-@dataclass(frozen=True, eq=False)
-class Ranking:
+@dataclass(frozen=True, eq=False, repr=False)
+class Ranking(Result):
+    """An order of a graph's configs. A notebook shows it against the measured order."""
+
     graph: Graph
     order: Int[np.ndarray, " listed"]
     """Config indices, fastest first."""
@@ -62,4 +68,41 @@ class Ranking:
 
     @property
     def id(self) -> str:
+        """Of its row in Kaggle's CSV."""
         return f"{self.graph.collection or self.collection}:{self.graph.name}"
+
+    @property
+    def kendall_tau(self) -> float | None:
+        """Against the runtimes of a layout graph; None if there are none."""
+        return self._figure("kendall_tau")
+
+    @property
+    def tile_score(self) -> float | None:
+        """TpuGraphs' measure for a tile graph; None if there are no runtimes."""
+        return self._figure("tile_score")
+
+    @property
+    def slowdown(self) -> float | None:
+        """The runtime of the first config over the fastest's; None if there are no runtimes."""
+        return self._figure("slowdown")
+
+    @property
+    def legal(self) -> bool:
+        """Whether it lists each config once. `score` lists the faults."""
+        from tpuml.ranking.checking import find_faults
+
+        return not find_faults(self)
+
+    def _figure(self, name: str) -> float | None:
+        from tpuml.ranking.scoring import score
+
+        return None if self.graph.failed.all() else getattr(score(self), name)
+
+    def _headline(self) -> dict[str, Any]:
+        figures = {"kendall_tau": self.kendall_tau, "tile_score": self.tile_score}
+        return {"name": self.graph.name, "first": self.order[:TILE_PICKS].tolist(), **figures}
+
+    def _picture(self) -> Any:
+        from tpuml.ranking.plotting import plot
+
+        return plot(self)

@@ -7,9 +7,12 @@ from .generating import generate as generate
 from .learn.preparing import prepare as prepare
 from .learn.training import train as train
 from .plotting import plot as plot
+from .scoring import Score as Score
 from .scoring import score as score
 from .settings import PRESETS as PRESETS
+from .settings import Network as Network
 from .settings import Roofline as Roofline
+from .settings import Settings as Settings
 from .solving import solve as solve
 from .types import Problem as Problem
 from .types import Schedule as Schedule

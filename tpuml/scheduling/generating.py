@@ -38,7 +38,15 @@ FAMILIES = {
 
 
 def generate(family: str = "jobshop", size: int | None = None, count: int = 1, seed: int = 0) -> Iterator[Problem]:
-    """Problems of about `size` tasks. Besides `FAMILIES`, there are `mixed`, and `taillard` for ta01 to ta10."""
+    """Synthetic problems.
+
+    Args:
+        family: jobshop, staged, flow, bottleneck, reentrant, layered, erdos-renyi, block-model, queries, workflow,
+            pipeline, project; mixed for all of these; or taillard for his ta01 to ta10.
+        size: About how many tasks. By default it varies.
+        count: How many problems.
+        seed: Seed of the generator.
+    """
     check_naturals(count=count, seed=seed)
     if family not in (*FAMILIES, "mixed", "taillard"):
         raise InputError(f"there is no family {family!r}; choose from {', '.join(FAMILIES)}, mixed, taillard")

@@ -6,16 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from tpuml.core.runtime.kernels import kernel
-from tpuml.scheduling.types import Problem, Schedule
+from tpuml.scheduling.types import Schedule
 
 NO_RESOURCE = "(no resource)"
-
-
-def rows_by_resource(problem: Problem) -> list[np.ndarray]:
-    """For each resource, its rows of `problem.needs`."""
-    resource = problem.needs[:, 1]
-    ends = np.cumsum(np.bincount(resource, minlength=len(problem.capacity)))
-    return np.split(np.argsort(resource, kind="stable"), ends)[:-1]
 
 
 def pack(schedule: Schedule, tasks: np.ndarray) -> np.ndarray:
@@ -30,8 +23,12 @@ def _lanes(order: np.ndarray, start: np.ndarray, end: np.ndarray, slack: float) 
     busy = [(0.0, 0) for _ in range(0)]
     free = [0 for _ in range(0)]
     for entry in order:
-        while busy and busy[0][0] <= start[entry] + slack:
-            heapq.heappush(free, heapq.heappop(busy)[1])
+        while busy:
+            until, taken = busy[0]
+            if until > start[entry] + slack:
+                break
+            heapq.heappop(busy)
+            heapq.heappush(free, taken)
         if end[entry] > start[entry]:
             lane[entry] = heapq.heappop(free) if free else len(busy)
             heapq.heappush(busy, (float(end[entry]), int(lane[entry])))
@@ -41,7 +38,7 @@ def _lanes(order: np.ndarray, start: np.ndarray, end: np.ndarray, slack: float) 
 def by_resource(schedule: Schedule) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
     """Each used resource's name, tasks and their lanes; then the same for the tasks that need nothing."""
     problem = schedule.problem
-    members = [problem.needs[rows, 0] for rows in rows_by_resource(problem)]
+    members = [problem.needs[rows, 0] for rows in problem.rows_by_resource()]
     members.append(np.setdiff1d(np.arange(len(problem.ids)), problem.needs[:, 0]))
     for name, tasks in zip([*problem.resources, NO_RESOURCE], members, strict=True):
         tasks = tasks[~np.isnan(schedule.start[tasks])]
@@ -51,8 +48,9 @@ def by_resource(schedule: Schedule) -> Iterator[tuple[str, np.ndarray, np.ndarra
 
 def units(schedule: Schedule) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     """For each larger resource: the tasks that hold exactly one unit of it, if any, and which, from 0."""
-    problem, taken = schedule.problem, {}
-    for name, capacity, rows in zip(problem.resources, problem.capacity, rows_by_resource(problem), strict=True):
+    problem = schedule.problem
+    taken = {}
+    for name, capacity, rows in zip(problem.resources, problem.capacity, problem.rows_by_resource(), strict=True):
         if capacity > 1 and len(tasks := problem.needs[rows[problem.amount[rows] == 1], 0]):
             taken[name] = tasks, pack(schedule, tasks)
     return taken

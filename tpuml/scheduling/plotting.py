@@ -15,8 +15,14 @@ _MOST_OUTLINED = 3000
 
 
 def plot(schedule: Schedule, path: files.PathLike | None = None) -> Figure:
-    """A band for each resource, a lane for each task that runs at once, and a colour for each job."""
-    problem, makespan = schedule.problem, schedule.makespan
+    """A Gantt chart: a band for each resource, a lane for each task that runs at once, and a colour for each job.
+
+    Args:
+        schedule: From `solve` or `read_schedule`.
+        path: Also save it as this `.png`, `.svg`, `.pdf` or `.jpg` file.
+    """
+    problem = schedule.problem
+    makespan = schedule.makespan
     job = components(problem.edges[:, 0], problem.edges[:, 1], len(problem.ids))
     shade = colormaps["tab20"]((job if job.any() else np.arange(len(job))) % 20)
     bands = list(lanes.by_resource(schedule))
@@ -24,17 +30,21 @@ def plot(schedule: Schedule, path: files.PathLike | None = None) -> Figure:
     tops = np.cumsum(heights) - heights
     with figures.drawing(path, 10, float(np.clip(1.4 + 0.28 * heights.sum(), 2.5, 9))) as figure:
         axes = figure.subplots()
-        boxes, members = [np.zeros((0, 4, 2))], [np.zeros(0, int)]
+        boxes = [np.zeros((0, 4, 2))]
+        members = [np.zeros(0, int)]
         for (_, tasks, lane), top, height in zip(bands, tops, heights, strict=True):
             pitch = (height - 0.15) / (lane.max() + 1)
-            start, end, upper = schedule.start[tasks], schedule.end[tasks], top + lane * pitch
+            start = schedule.start[tasks]
+            end = schedule.end[tasks]
+            upper = top + lane * pitch
             boxes.append(
                 np.array([[start, upper], [end, upper], [end, upper + pitch], [start, upper + pitch]]).transpose(
                     2, 0, 1
                 )
             )
             members.append(tasks)
-        corners, tasks = np.concatenate(boxes), np.concatenate(members)
+        corners = np.concatenate(boxes)
+        tasks = np.concatenate(members)
         few = len(tasks) <= _MOST_OUTLINED
         bars = PolyCollection(
             list(corners), facecolors=shade[tasks], edgecolors="white", linewidths=0.3 * few, rasterized=not few

@@ -1,24 +1,19 @@
-"""The independent check of a schedule. Its test of legality shares no code with the simulator or the search."""
+"""The verdict on a schedule: its faults, its makespan, and how far that may be from the best."""
 
-import math
 from dataclasses import dataclass
 
-import numpy as np
-
-from tpuml.core.errors import InputError, listed
-from tpuml.core.io.tables import plain
+from tpuml.scheduling.checking import find_faults
 from tpuml.scheduling.engine import bounds, instance
-from tpuml.scheduling.lanes import rows_by_resource
-from tpuml.scheduling.types import LARGEST_WHOLE, PRECISION, Problem, Schedule, shortest
-
-LOAD_TOLERANCE = 1e-9
-"""Share of a capacity by which fractional needs may exceed it through rounding."""
+from tpuml.scheduling.types import Schedule
 
 
 @dataclass(frozen=True)
 class Score:
+    """The verdict on a schedule."""
+
     makespan: float
     lower_bound: float
+    """No schedule of the problem ends earlier."""
     faults: list[str]
     """What makes the schedule illegal, one kind of fault an entry."""
 
@@ -32,64 +27,13 @@ class Score:
 
 
 def score(schedule: Schedule) -> Score:
-    """Judge any schedule. A lower bound is worked out unless the schedule carries one."""
-    problem, start, end, makespan = schedule.problem, schedule.start, schedule.end, schedule.makespan
-    check_resolution(problem, makespan)
-    slack = schedule.tolerance
-    earlier, later = problem.edges.T
-    found = {
-        "no start time": np.flatnonzero(np.isnan(start)),
-        "starts before time 0": np.flatnonzero(start < 0),
-        "starts before a predecessor has ended": np.unique(later[start[later] < end[earlier] - slack]),
-    }
-    faults = [*schedule.faults, *(_fault(problem, fault, tasks) for fault, tasks in found.items() if len(tasks))]
-    for name, capacity, rows in zip(problem.resources, problem.capacity, rows_by_resource(problem), strict=True):
-        rows = rows[end[problem.needs[rows, 0]] - start[problem.needs[rows, 0]] > slack]
-        tasks, amount = problem.needs[rows, 0], problem.amount[rows]
-        if (task := _first_overload(schedule, tasks, amount, capacity, slack)) is not None:
-            faults.append(f"{name!r} is over capacity when {problem.ids[task]!r} starts at {plain(start[task])}")
-        if name in schedule.units:
-            faults += _unit_faults(schedule, name, tasks, capacity, slack)
-    bound = schedule.lower_bound or bounds.lower_bound(instance.build(problem))
-    return Score(makespan, makespan if not faults and makespan <= bound + slack else bound, faults)
+    """Judge anyone's schedule.
 
-
-def check_resolution(problem: Problem, makespan: float) -> None:
-    """Refuse times so large that a float loses the shortest task in them."""
-    least = shortest(problem.duration)
-    if makespan > LARGEST_WHOLE and 0 < PRECISION * least < math.ulp(makespan):
-        raise InputError(
-            f"{problem.name}: times reach {makespan:.4g}, past {LARGEST_WHOLE:.4g}, where a task of {plain(least)} "
-            "is lost in rounding; count from a later origin, or in a coarser unit"
-        )
-
-
-def _fault(problem: Problem, fault: str, tasks: np.ndarray) -> str:
-    return f"{fault}: {listed([problem.ids[task] for task in tasks])}"
-
-
-def _first_overload(
-    schedule: Schedule, tasks: np.ndarray, amount: np.ndarray, capacity: float, slack: float
-) -> int | None:
-    """The first of these holders of a resource that starts when it has no room."""
-    exact = capacity < LARGEST_WHOLE and not np.any(amount % 1)
-    time = np.concatenate([schedule.end[tasks], schedule.start[tasks] + slack])
-    events = np.argsort(time, kind="stable")  # ends come before starts
-    load = np.cumsum(np.concatenate([-amount, amount])[events])
-    over = events[load > (capacity if exact else capacity * (1 + LOAD_TOLERANCE))]
-    return int(tasks[over[0] % len(tasks)]) if len(over) else None
-
-
-def _unit_faults(schedule: Schedule, name: str, holders: np.ndarray, capacity: float, slack: float) -> list[str]:
-    stated = schedule.units[name]
-    tasks = holders[np.isin(holders, list(stated))]
-    unit = np.array([stated[task] for task in tasks.tolist()], float)
-    order = np.lexsort((schedule.start[tasks], unit))
-    tasks, unit = tasks[order], unit[order]
-    exists = (unit >= 0) & (unit < capacity) & (unit == np.floor(unit))
-    taken = (unit[1:] == unit[:-1]) & (schedule.start[tasks[1:]] < schedule.end[tasks[:-1]] - slack)
-    found = {
-        f"on a unit that {name!r} lacks, which has 0 to {math.ceil(capacity) - 1}": tasks[~exists],
-        f"on a unit of {name!r} that another task still holds": tasks[1:][taken],
-    }
-    return [_fault(schedule.problem, fault, own) for fault, own in found.items() if len(own)]
+    Args:
+        schedule: From `solve` or `read_schedule`. A lower bound is worked out unless it carries one.
+    """
+    faults = find_faults(schedule)
+    makespan = schedule.makespan
+    bound = schedule.lower_bound or bounds.lower_bound(instance.build(schedule.problem))
+    meets_bound = not faults and makespan <= bound + schedule.tolerance
+    return Score(makespan=makespan, lower_bound=makespan if meets_bound else bound, faults=faults)

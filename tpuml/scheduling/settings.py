@@ -6,7 +6,9 @@ from typing import Literal
 from tpuml.core.settings import Count, NonNegative, Positive, Search, Training
 
 TASK = "schedule"
-Policy = Literal["learned", "critical-path", "shortest-first", "most-operations"]
+FEATURES_VERSION = 1
+"""Of the networks' input columns and the simulator's signals. Models and runs store it."""
+PolicyName = Literal["learned", "critical-path", "shortest-first", "most-operations"]
 Format = Literal["jobshop", "taillard", "flexible", "json", "table", "stg", "psplib", "hlo"]
 
 
@@ -14,7 +16,7 @@ Format = Literal["jobshop", "taillard", "flexible", "json", "table", "stg", "psp
 class Solving(Search):
     """How a problem is scheduled."""
 
-    policy: Policy = "learned"
+    policy: PolicyName = "learned"
     """The learned policy, or a classical rule."""
 
 
@@ -37,7 +39,7 @@ class Network:
     """The encoder."""
 
     kind: Literal["local", "topoformer"] = "local"
-    """`local` takes memory linear in the graph and draws at each contested choice; `topoformer` is the paper's."""
+    """`local` takes memory linear in the graph and draws wherever tasks compete; `topoformer` is the paper's."""
     layers: Count = 4
     """Encoder layers."""
     width: Count = 64

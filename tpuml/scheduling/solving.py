@@ -1,25 +1,20 @@
 """The policy's schedules, then search."""
 
-from functools import cache
-from pathlib import Path
-
 import numpy as np
 
 from tpuml.core import settings
 from tpuml.core.errors import located
-from tpuml.core.io import files
 from tpuml.core.runtime.clock import Stopwatch, start_up
 from tpuml.core.runtime.supervisor import Supervisor
-from tpuml.core.store import model_file
-from tpuml.core.store.model_file import Model
+from tpuml.core.store.model_file import ModelLike
+from tpuml.scheduling.checking import check_resolution
 from tpuml.scheduling.engine import bounds, rules
 from tpuml.scheduling.engine.instance import Instance, build
-from tpuml.scheduling.scoring import check_resolution, score
+from tpuml.scheduling.scoring import score
 from tpuml.scheduling.search import population
-from tpuml.scheduling.settings import TASK, Solving
+from tpuml.scheduling.settings import PolicyName, Solving
 from tpuml.scheduling.types import Problem, Schedule
 
-SHIPPED = Path(__file__).parent / "weights" / "scheduler.safetensors"
 _RULE = "critical-path"
 _DEFAULT_SAMPLES = 128
 _DEFAULT_SAMPLED_TASKS = 400_000
@@ -29,26 +24,50 @@ _TASKS_AT_ONCE = 30_000
 
 
 def solve(
-    problem: Problem, *, model: Model | files.PathLike | None = None, watch: Stopwatch | None = None, **options: object
+    problem: Problem,
+    *,
+    model: ModelLike | None = None,
+    policy: PolicyName = "learned",
+    samples: int | None = None,
+    refine: bool = True,
+    time_limit: float | None = None,
+    seed: int = 0,
+    watch: Stopwatch | None = None,
 ) -> Schedule:
-    """A short, legal schedule, with a lower bound. The options are the fields of `settings.Solving`, such as `seed=1`.
+    """A short, legal schedule, with a lower bound. Ctrl-C returns the best so far, marked `interrupted`.
 
-    Ctrl-C returns the best so far, marked `interrupted`. A time limit counts from `watch`. If the policy has no
-    schedule by then, the critical-path rule's is taken, and `policy` says so.
+    Args:
+        problem: From `read`, `Problem.from_tasks`, `from_networkx` or `from_jax`.
+        model: A run, a model file or a trained model. By default, the shipped weights.
+        policy: The learned policy, or a classical rule.
+        samples: Schedules drawn from the policy; 1 is the most likely one. By default, fewer for larger problems.
+        refine: Search on from the policy's best schedules.
+        time_limit: Wall-clock seconds, compilation aside. Without it, a fixed, repeatable amount of work. If the
+            policy has no schedule by then, the critical-path rule's is taken, and the result's `policy` says so.
+        seed: Seed of sampling and search.
+        watch: Count the time from when this was made, not from the call.
     """
-    search = settings.override(Solving(), options)
+    search = settings.checked(Solving(policy=policy, samples=samples, refine=refine, time_limit=time_limit, seed=seed))
     with Supervisor(watch, search.time_limit) as supervisor:
         instance = build(problem)
         bound = bounds.lower_bound(instance)
         check_resolution(problem, bound)
         with supervisor.share(keeping=_finishing_seconds(problem)):
-            starts, policy, drawn = _starts(problem, instance, model, search, bound, supervisor)
+            starts, used, drawn = _starts(problem, instance, model, search, bound, supervisor)
             if search.refine and instance.groups:
                 starts = [population.refine(instance, starts, bound, search.seed, supervisor)]
         verdict = score(Schedule(problem, starts[0], bound))
     if not verdict.legal:
         raise RuntimeError(f"tpuml made an illegal schedule for {problem.name}, which is a bug: {verdict.faults}")
-    return Schedule(problem, starts[0], verdict.lower_bound, policy, drawn, supervisor.interrupted)
+    schedule = Schedule(
+        problem,
+        starts[0],
+        lower_bound=verdict.lower_bound,
+        policy=used,
+        samples=drawn,
+        interrupted=supervisor.interrupted,
+    )
+    return schedule.timed(supervisor.watch)
 
 
 def _finishing_seconds(problem: Problem) -> float:
@@ -60,7 +79,7 @@ def _finishing_seconds(problem: Problem) -> float:
 def _starts(
     problem: Problem,
     instance: Instance,
-    model: Model | files.PathLike | None,
+    model: ModelLike | None,
     search: Solving,
     bound: float,
     supervisor: Supervisor,
@@ -76,25 +95,19 @@ def _starts(
     return _best([*starts, by_rule], instance) if search.refine else starts, search.policy, drawn
 
 
-@cache
-def _shipped() -> Model:
-    return model_file.load(SHIPPED, TASK)
-
-
 def _sample(
     problem: Problem,
     instance: Instance,
-    source: Model | files.PathLike | None,
+    source: ModelLike | None,
     search: settings.Search,
     goal: float,
     supervisor: Supervisor,
 ) -> tuple[list[np.ndarray], int]:
     """The best of the policy's schedules, if there is time for any, and how many were drawn, the likeliest first."""
     with start_up():
-        from tpuml.scheduling.policy import base as policies
+        from tpuml.scheduling.policy import trained
 
-        model = _shipped() if source is None else model_file.load(source, TASK)
-        policy = policies.of_model(model)
+        model, policy = trained.load(source)
     if supervisor.stopped or policy.seconds(instance) > supervisor.spare:
         return [], 0
     with located(problem.name):
@@ -108,7 +121,8 @@ def _sample(
         index = np.arange(drawn, min(wanted, drawn + max(2, _TASKS_AT_ONCE // tasks)))
         batch = policy.sample(instance, outputs, index > 0, (search.seed, drawn), supervisor)
         finished = batch.start[np.isfinite(batch.makespan)]
-        starts, drawn = _best([*starts, *finished], instance), drawn + len(finished)
+        starts = _best([*starts, *finished], instance)
+        drawn = drawn + len(finished)
         if not search.samples and batch.makespan.min() <= goal:
             break
     return starts, drawn

@@ -13,6 +13,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from tpuml.core.errors import InputError, listed
+from tpuml.core.results import Result
 from tpuml.core.values import several
 
 MAX_TASKS = 1_000_000
@@ -54,7 +55,15 @@ class Problem:
 
     @classmethod
     def from_tasks(cls, tasks: Iterable[Task], resources: Mapping[str, float], name: str = "problem") -> "Problem":
-        tasks, resources = list(map(_with_text_ids, tasks)), by_resource_name(resources, "the resources")
+        """A checked problem.
+
+        Args:
+            tasks: In any order.
+            resources: Each resource's capacity, by name.
+            name: For messages and pictures.
+        """
+        tasks = list(map(_with_text_ids, tasks))
+        resources = by_resource_name(resources, "the resources")
         if len(tasks) > MAX_TASKS:
             raise InputError(f"has {len(tasks):,} tasks, past the limit of {MAX_TASKS:,}; split it")
         index = {task.id: position for position, task in enumerate(tasks)}
@@ -81,7 +90,14 @@ class Problem:
             amount=table[:, 2].copy(),
         )
 
+    def rows_by_resource(self) -> list[np.ndarray]:
+        """For each resource, its rows of `needs`."""
+        resource = self.needs[:, 1]
+        ends = np.cumsum(np.bincount(resource, minlength=len(self.capacity)))
+        return np.split(np.argsort(resource, kind="stable"), ends)[:-1]
+
     def tasks(self) -> list[Task]:
+        """As `from_tasks` takes them."""
         needs: list[dict[str, float]] = [{} for _ in self.ids]
         after: list[list[str]] = [[] for _ in self.ids]
         for (task, resource), amount in zip(self.needs.tolist(), self.amount.tolist(), strict=True):
@@ -91,9 +107,9 @@ class Problem:
         return [Task(*fields) for fields in zip(self.ids, self.duration.tolist(), needs, after, strict=True)]
 
 
-@dataclass(frozen=True, eq=False)
-class Schedule:
-    """A start time for each task of a problem."""
+@dataclass(frozen=True, eq=False, repr=False)
+class Schedule(Result):
+    """A start time for each task of a problem. A notebook shows it as a Gantt chart."""
 
     problem: Problem
     start: Float[np.ndarray, " tasks"]
@@ -101,7 +117,9 @@ class Schedule:
     lower_bound: float | None = None
     """No schedule of this problem ends earlier. Set by `solve`."""
     policy: str | None = None
+    """The one that was really used."""
     samples: int = 0
+    """How many schedules it drew."""
     interrupted: bool = False
     """Whether a signal ended the search."""
     faults: Sequence[str] = ()
@@ -125,6 +143,21 @@ class Schedule:
     def optimal(self) -> bool:
         """Whether the makespan is proven to be the least possible."""
         return self.lower_bound is not None and self.makespan <= self.lower_bound
+
+    @property
+    def legal(self) -> bool:
+        """Whether it keeps every rule. `score` lists the faults."""
+        from tpuml.scheduling.checking import find_faults
+
+        return not find_faults(self)
+
+    def _headline(self) -> dict[str, Any]:
+        return {"name": self.problem.name, "makespan": self.makespan, "lower_bound": self.lower_bound}
+
+    def _picture(self) -> Any:
+        from tpuml.scheduling.plotting import plot
+
+        return plot(self)
 
 
 def tolerance(duration: np.ndarray, start: np.ndarray, makespan: float) -> float:

@@ -47,13 +47,17 @@ def _leaves(value: _Value) -> Iterator[int]:
 class _Walker:
     def __init__(self, module: Message) -> None:
         self.found: list[Operation] = []
-        self._computations, self._visits, first = {}, 0, 0
+        self._computations = {}
+        self._visits = 0
+        first = 0
         for computation in module.computations:
             self._computations[computation.id] = computation, first
             first += len(computation.instructions)
 
     def enter(self, identifier: int, arguments: Sequence[_Value] | None, runs: int, depth: int) -> _Value:
-        (computation, first), values, shapes = self._computations[identifier], {}, {}  # type: ignore[var-annotated]
+        computation, first = self._computations[identifier]
+        values: dict[int, _Value] = {}
+        shapes: dict[int, Message] = {}
         self._visits += len(computation.instructions)
         if self._visits > MAX_OPERATIONS or depth > _MAX_DEPTH:
             raise InputError(
@@ -63,23 +67,27 @@ class _Walker:
             operands = [values[operand] for operand in instruction.operand_ids]
             value = self._seen_through(instruction, operands, arguments, runs, depth + 1)
             if value is None:
-                value, sources = len(self.found), [list(_leaves(operand)) for operand in operands]
+                value = len(self.found)
+                sources = [list(_leaves(operand)) for operand in operands]
                 self.found.append(
                     Operation(instruction, position, [shapes[i] for i in instruction.operand_ids], sources, runs)
                 )
-            values[instruction.id], shapes[instruction.id] = value, instruction.shape
+            values[instruction.id] = value
+            shapes[instruction.id] = instruction.shape
         return values[computation.root_id]
 
     def _seen_through(
         self, instruction: Message, operands: list[_Value], arguments: Sequence[_Value] | None, runs: int, depth: int
     ) -> _Value | None:
-        opcode, called = instruction.opcode, instruction.called_computation_ids
+        opcode = instruction.opcode
+        called = instruction.called_computation_ids
         if opcode == "parameter" and arguments and 0 <= instruction.parameter_number < len(arguments):
             return arguments[instruction.parameter_number]
         if opcode == "tuple":
             return operands
         if opcode in (*_PASSING, "get-tuple-element") and operands:
-            whole, index = operands[0], instruction.tuple_index
+            whole = operands[0]
+            index = instruction.tuple_index
             return (
                 whole[index]
                 if opcode not in _PASSING and isinstance(whole, list) and 0 <= index < len(whole)
@@ -90,7 +98,8 @@ class _Walker:
         if opcode == "while" and len(called) == 2:
             return self.enter(called[0], operands, min(2**62, runs * self._trips(called[1], operands, depth)), depth)
         if opcode == "conditional" and len(called) == len(operands) - 1:
-            before, results = len(self.found), []
+            before = len(self.found)
+            results = []
             for branch, argument in zip(called, operands[1:], strict=True):
                 results.append(self.enter(branch, [argument], runs, depth))
             for operation in self.found[before:]:
@@ -100,7 +109,8 @@ class _Walker:
 
     def _trips(self, condition: int, operands: list[_Value], depth: int) -> int:
         """Of a loop that counts from one constant up to another, as `scan` does; or else 1."""
-        before, test = len(self.found), self.enter(condition, operands, 1, depth)
+        before = len(self.found)
+        test = self.enter(condition, operands, 1, depth)
         bounds = []
         if isinstance(test, int) and self.found[test].instruction.comparison_direction == "LT":
             literals = (self.found[source].instruction.literal for own in self.found[test].sources for source in own)

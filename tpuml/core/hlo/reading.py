@@ -91,7 +91,8 @@ def _from_bytes(data: bytes) -> list[Program]:
 
 
 def _other_kind(data: bytes) -> str:
-    graph, versioned = _parsed("GraphDef", data), _parsed("Versioned", data)
+    graph = _parsed("GraphDef", data)
+    versioned = _parsed("Versioned", data)
     if data.startswith(b"ML\xefR"):
         return "StableHLO bytecode"
     if graph and graph.nodes and all(node.op for node in graph.nodes):

@@ -56,10 +56,8 @@ def message(name: str) -> Message:
 
 @cache
 def _pool() -> descriptor_pool.DescriptorPool:
-    file, kinds = (
-        descriptor_pb2.FileDescriptorProto(name="tpuml.proto", package="tpuml", syntax="proto3"),
-        descriptor_pb2.FieldDescriptorProto,
-    )
+    file = descriptor_pb2.FileDescriptorProto(name="tpuml.proto", package="tpuml", syntax="proto3")
+    kinds = descriptor_pb2.FieldDescriptorProto
     scalars = {"": kinds.TYPE_INT64, "string": kinds.TYPE_STRING, "bytes": kinds.TYPE_BYTES}
     for name, fields in _MESSAGES.items():
         described = file.message_type.add(name=name)

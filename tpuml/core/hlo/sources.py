@@ -30,7 +30,8 @@ def load(source: files.PathLike) -> tuple[Callable[..., Any], Sequence[Any]]:
     named = files.function_in(source)
     if named is None:
         raise InputError(f"{source}: write FILE.py:NAME, where NAME() returns a function and its example arguments")
-    path, name = files.existing(named[0]), named[1]
+    path = files.existing(named[0])
+    name = named[1]
     process.refuse_if_forked()
     sys.path.insert(0, str(path.resolve().parent))
     try:
@@ -63,5 +64,6 @@ def users_code(source: files.PathLike) -> Iterator[None]:
         lines += [error.lineno] if isinstance(error, SyntaxError) else []
         if not lines and not isinstance(error, TypeError):  # as when the arguments do not suit the function
             raise
-        where, cause = f"line {lines[-1]}: " if lines else "", str(error).partition("\n")[0]
+        where = f"line {lines[-1]}: " if lines else ""
+        cause = str(error).partition("\n")[0]
         raise InputError(f"{source}: {where}{type(error).__name__}: {cause}; fix the program") from None

@@ -95,7 +95,8 @@ class Workspace:
     """A local folder that only this process writes to. If it stands for one in a bucket, `push` uploads its changes."""
 
     def __init__(self, local: Path, remote: Location | None = None) -> None:
-        self.local, self._remote = local, remote
+        self.local = local
+        self._remote = remote
         for name in contents(remote) if remote else ():
             if name != LOCK:
                 copy(remote / name, local / name)  # type: ignore[operator]
@@ -157,7 +158,8 @@ def _leased(lease: Location, busy: str) -> Iterator[None]:
     time.sleep(LEASE_SECONDS / 5)
     if read() != own:  # two began at once, and the other wrote last
         raise InputError(busy)
-    released, renewer = threading.Event(), threading.Thread(target=renew, daemon=True)
+    released = threading.Event()
+    renewer = threading.Thread(target=renew, daemon=True)
     renewer.start()
     try:
         yield

@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -13,6 +14,7 @@ from matplotlib.figure import Figure
 from tpuml.core.errors import InputError
 from tpuml.core.io import files, outputs
 
+_STYLE: Any = {"text.parse_math": False, "font.size": 9}
 _SIGNATURES = {"png": r".PNG", "svg": r"(?s).*<svg", "pdf": "%PDF", "jpg": "\ufffd{3}", "jpeg": "\ufffd{3}"}
 """JPEG starts with three bytes that are no text."""
 
@@ -25,16 +27,28 @@ def kind_of(path: files.PathLike) -> outputs.Kind:
     return outputs.Kind(f"a {name.upper()} picture", (f".{name}",), outputs.starting_with(_SIGNATURES[name]), False)
 
 
+class _Picture(Figure):
+    """A notebook shows a plain figure only once pyplot has chosen a back end for the whole process."""
+
+    def encoded(self, format: str) -> bytes:
+        data = io.BytesIO()
+        with matplotlib.rc_context(_STYLE):
+            self.savefig(data, format=format)
+        return data.getvalue()
+
+    def _repr_png_(self) -> bytes:
+        return self.encoded("png")
+
+
 @contextmanager
 def drawing(path: files.PathLike | None, width: float, height: float) -> Iterator[Figure]:
     """A figure, sized in inches, in which `$` is plain text. It is saved when the block ends, if there is a path."""
-    with matplotlib.rc_context({"text.parse_math": False, "font.size": 9}):
-        figure = Figure(figsize=(width, height), dpi=120, layout="constrained")
+    with matplotlib.rc_context(_STYLE):
+        figure = _Picture(figsize=(width, height), dpi=120, layout="constrained")
         yield figure
-        if path is not None:
-            kind, data = kind_of(path), io.BytesIO()
-            figure.savefig(data, format=kind.suffixes[0].lstrip("."))
-            outputs.write(path, kind, data.getvalue())
+    if path is not None:
+        kind = kind_of(path)
+        outputs.write(path, kind, figure.encoded(kind.suffixes[0].lstrip(".")))
 
 
 def pixels(figure: Figure) -> np.ndarray:

@@ -94,7 +94,8 @@ def _rows(lines: list[str], first: int, separator: str, width: int) -> list[tupl
     reader = csv.reader((line + "\n" for line in lines[first:]), delimiter=separator, skipinitialspace=True)
     rows = []
     for row in reader:
-        cells, line = [_cell(word) for word in row], first + reader.line_num
+        cells = [_cell(word) for word in row]
+        line = first + reader.line_num
         # `#7` can be an id, but `# ` or a `#` cell alone on its row starts a comment.
         if not any(cells) or cells[0].startswith("# ") or (cells[0].startswith("#") and not any(cells[1:])):
             continue

@@ -48,21 +48,23 @@ class Compiled:
 
     @own_settings()
     def __call__(self, *arguments: Any) -> Any:
-        fixed, traced = arguments[: self._static], arguments[self._static :]
+        fixed = arguments[: self._static]
+        traced = arguments[self._static :]
         leaves, structure = jax.tree.flatten(traced)
         signature = (fixed, structure, *((x.shape, x.dtype, getattr(x, "sharding", None)) for x in leaves))
         if signature not in self.programs:
             with start_up():
                 process.use_disk_cache()
                 options = _ON_CPU if jax.default_backend() == "cpu" else None
-                lowered, notice = self._lower(arguments), threading.Timer(_LOADING_SECONDS, announce_compilation)
+                lowered = self._lower(arguments)
+                notice = threading.Timer(_LOADING_SECONDS, announce_compilation)
                 if process.STATE.configured:  # or no later run reuses the result
                     notice.start()
                 try:
                     program = lowered.compile(options)
                 finally:
                     notice.cancel()
-                self.programs[signature] = program, program.memory_analysis().temp_size_in_bytes if options else 0  # type: ignore[union-attr]
+                self.programs[signature] = program, program.memory_analysis().temp_size_in_bytes if options else 0
         program, work_space = self.programs[signature]
         if work_space < malloc.LARGE_BYTES or not process.STATE.configured:
             return program(*traced)

@@ -54,7 +54,8 @@ class _Files(caching.IndexDataCacheFile):
 
     def _load_data(self, name: str) -> Any:
         content = Path(self._data_path(name)).read_bytes()
-        checksum, data = content[:_DIGEST_BYTES], content[_DIGEST_BYTES:]
+        checksum = content[:_DIGEST_BYTES]
+        data = content[_DIGEST_BYTES:]
         return pickle.loads(data) if checksum == self._checksum(data) else None
 
     def _save_data(self, name: str, result: Any) -> None:
@@ -85,7 +86,7 @@ def _contents(value: Any, seen: set[Callable[..., Any]]) -> Iterator[str]:
             yield from _contents(entry, seen)
     elif isinstance(value, np.ndarray):
         yield f"{value.dtype} {value.tolist()}"
-    elif isinstance(value, int | float | str | np.generic):
+    elif isinstance(value, int | float | str | np.generic | np.dtype):
         yield repr(value)
     elif isinstance(value, type):
         yield repr(getattr(value, "_fields", value))
@@ -102,5 +103,5 @@ def _code_contents(code: CodeType, names: dict[str, Any], seen: set[Callable[...
 
 def _described(kind: Any) -> str:
     if hasattr(kind, "instance_class") and hasattr(kind, "fields"):
-        return f"{kind.instance_class.__qualname__}{list(zip(kind.fields, map(_described, kind), strict=True))}"
+        return f"{kind.instance_class}{list(zip(kind.fields, map(_described, kind), strict=True))}"
     return f"{kind} {getattr(kind, 'mutable', '')}"

@@ -1,4 +1,4 @@
-"""Numba kernels on the host: their compilation, random numbers and threads."""
+"""Numba kernels on the host: their compilation, records, random numbers and threads."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from tpuml.core.runtime.clock import start_up
 from tpuml.core.runtime.kernel_cache import KernelCache
@@ -16,6 +17,8 @@ from tpuml.core.runtime.process import cores
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
+Record = Any
+"""A NumPy record, whose fields are its attributes."""
 
 
 def kernel(function: F) -> F:
@@ -31,7 +34,22 @@ def kernel(function: F) -> F:
 def leaf_kernel(function: F) -> F:
     """A kernel that makes no arrays. It is inlined and counts no references: both dominate small, hot calls."""
     options: dict[str, Any] = {"_nrt": False, "forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return numba.njit(nogil=True, error_model="numpy", **options)(function)  # type: ignore[return-value]
+    return numba.njit(nogil=True, error_model="numpy", **options)(function)
+
+
+def record_type(**fields: Any) -> np.dtype:
+    """Named fields that a kernel can change, as it cannot those of a named tuple."""
+    return np.dtype(list(fields.items()), align=True)
+
+
+def records(kind: np.dtype, count: int) -> Any:
+    """An array of zeroed records. One is read as `array[index].field`, and outside kernels all as `array["field"]`."""
+    return np.zeros(count, kind)
+
+
+def record(kind: np.dtype) -> Record:
+    """One zeroed record. Make it outside kernels: inside, nothing would keep its memory alive."""
+    return np.zeros(1, kind).view(np.recarray)[0]
 
 
 def streams(count: int, *seeds: int) -> np.ndarray:
@@ -53,6 +71,12 @@ def uniform(stream: np.ndarray) -> float:
 def below(stream: np.ndarray, limit: int) -> int:
     """A random integer in [0, limit)."""
     return int(uniform(stream) * limit)
+
+
+@leaf_kernel
+def lowest_bit(bits: int) -> int:
+    """The position of the lowest bit that is set."""
+    return np.int64(trailing_zeros(bits))  # type: ignore[call-arg, return-value]
 
 
 def pool() -> ThreadPoolExecutor:

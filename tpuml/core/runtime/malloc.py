@@ -17,7 +17,9 @@ def reuse_freed_memory() -> None:
     the page faults that follow cost as much as the arithmetic.
     """
     if _GLIBC:
-        trim_threshold, mmap_max, arena_max = -1, -4, -8
+        trim_threshold = -1
+        mmap_max = -4
+        arena_max = -8
         for option, value in ((trim_threshold, 2**31 - 1), (mmap_max, 0), (arena_max, 1)):
             ctypes.CDLL(None).mallopt(option, value)
 
@@ -32,7 +34,8 @@ def make_room(size: int) -> None:
         libc = ctypes.CDLL(None)
         libc.malloc.restype = libc.sbrk.restype = ctypes.c_void_p
         end = libc.sbrk(0)
-        probe, grown = libc.malloc(ctypes.c_size_t(size + 96)), libc.sbrk(0) - end
+        probe = libc.malloc(ctypes.c_size_t(size + 96))
+        grown = libc.sbrk(0) - end
         libc.free(ctypes.c_void_p(probe))
         if grown > size // 2:
             libc.malloc_trim(0)

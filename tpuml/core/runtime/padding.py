@@ -26,13 +26,16 @@ def bucket(size: int, smallest: int = 32, per_doubling: int = 2) -> int:
 def ladder(sizes: Sequence[int], rungs: int, multiple: int = 8) -> np.ndarray:
     """At most `rungs` padded sizes, ascending, that pad these sizes least in all."""
     values, count = np.unique([bucket(size, multiple, per_doubling=64) for size in sizes], return_counts=True)
-    below, tops = np.concatenate([[0], np.cumsum(count)]), np.arange(len(values))
+    below = np.concatenate([[0], np.cumsum(count)])
+    tops = np.arange(len(values))
     # The padded total of the sizes from position `first` up to `top`, if one rung at `top` holds them all.
     cost = np.where(tops[:, None] <= tops, (below[1:] - below[:-1, None]) * values, np.inf)
-    least, firsts = cost[0], [0 * tops]
+    least = cost[0]
+    firsts = [0 * tops]
     for _ in range(rungs - 1):
         totals = np.concatenate([[0], least[:-1]])[:, None] + cost
-        least, firsts = totals.min(axis=0), [*firsts, totals.argmin(axis=0)]
+        least = totals.min(axis=0)
+        firsts = [*firsts, totals.argmin(axis=0)]
     chosen = [len(values) - 1]
     while (top := firsts.pop()[chosen[-1]] - 1) >= 0:
         chosen.append(top)
@@ -43,7 +46,8 @@ def shared_buckets(shapes: Sequence[tuple[int, ...]], most: int = MOST_SHAPES) -
     """For each shape, one of a few that hold them all. The first size decides the work, and so the groups."""
     sizes = np.array(shapes)
     rungs = ladder(sizes[:, 0].tolist(), most)
-    group, tops = np.searchsorted(rungs, sizes[:, 0]), np.zeros((len(rungs), sizes.shape[1]), int)
+    group = np.searchsorted(rungs, sizes[:, 0])
+    tops = np.zeros((len(rungs), sizes.shape[1]), int)
     np.maximum.at(tops, group, sizes)
     tops[:, 0] = rungs
     return list(map(tuple, tops[group].tolist()))

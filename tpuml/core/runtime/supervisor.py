@@ -19,9 +19,14 @@ _SHORTEST_LIMIT = 1e-9
 """A limit of 0 would stand for none."""
 
 
-def never() -> np.ndarray:
-    """A flag that is never raised, for a kernel that is to run to its end."""
-    return np.zeros(1, bool)
+Flag = kernels.Record
+"""One thread sets its field `raised`, and kernels on other threads poll that."""
+_FLAG = kernels.record_type(raised=np.bool_)
+
+
+def new_flag() -> Flag:
+    """Unless it is handed to someone who raises it, a kernel that polls it runs to its end."""
+    return kernels.record(_FLAG)
 
 
 class Overdue(Exception):
@@ -31,16 +36,16 @@ class Overdue(Exception):
 class Supervisor:
     """Runs searches on all cores, and tells them when to stop: at the time limit, or at a signal inside `with`.
 
-    Kernels that `run` has started poll one of two flags. At `halt[0]` a search returns its best. `overdue[0]` follows
+    Kernels that `run` has started poll one of two flags. At `halt` a search returns its best. `overdue` follows
     shortly after the time limit, and then even the work that makes a result legal gives up, if there is an older one.
     """
 
-    def __init__(self, watch: Stopwatch | None, limit: float | None) -> None:
+    def __init__(self, watch: Stopwatch | None = None, limit: float | None = None) -> None:
         self.watch = copy.copy(watch) if watch else Stopwatch()
         self.watch.limit = limit
         self._deadline = (limit or math.inf) + _GRACE_SECONDS
-        self.halt = never()
-        self.overdue = never()
+        self.halt = new_flag()
+        self.overdue = new_flag()
         self.has_answer = False
         """Set once an answer is put aside. Further attempts are then given up at any point, also at a signal."""
         self._received = signals.Received()
@@ -51,8 +56,8 @@ class Supervisor:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.halt[0] = True
-        self.overdue[0] = True
+        self.halt.raised = True
+        self.overdue.raised = True
         self._handlers.close()
 
     @property
@@ -71,10 +76,10 @@ class Supervisor:
 
     @property
     def stopped(self) -> bool:
-        return bool(self.halt[0]) or self.interrupted or self.remaining <= 0
+        return bool(self.halt.raised) or self.interrupted or self.remaining <= 0
 
     def stop(self) -> None:
-        self.halt[0] = True
+        self.halt.raised = True
 
     def share(self, share: float = 1, keeping: float = 0) -> AbstractContextManager[None]:
         """Inside, work should take this share of the remaining time, and must leave `keeping` seconds for later."""
@@ -95,8 +100,8 @@ class Supervisor:
             yield
         finally:
             self.watch.limit, self._deadline = outer
-            self.halt[0] = False
-            self.overdue[0] = False
+            self.halt.raised = False
+            self.overdue.raised = False
 
     def run(self, function: Callable[[Any], T], jobs: Iterable[Any]) -> list[T]:
         self._raise_flags()
@@ -105,17 +110,44 @@ class Supervisor:
             self._raise_flags()
         return [future.result() for future in futures]
 
-    def attempt(self, function: Callable[[np.ndarray], T]) -> T:
+    def attempt(self, function: Callable[[Flag], T]) -> T:
         """Call it with the flag `overdue`. It may raise `Overdue`."""
         return self.run(function, [self.overdue])[0]
 
-    def insist(self, function: Callable[[np.ndarray], T]) -> T:
+    def insist(self, function: Callable[[Flag], T]) -> T:
         """The same, but it gets all the time that it needs, unless there is an answer already."""
         with self.without_limit():
             return self.attempt(function)
 
     def _raise_flags(self) -> None:
         if self.stopped:
-            self.halt[0] = True
+            self.halt.raised = True
         if self.spare < 0:
-            self.overdue[0] = True
+            self.overdue.raised = True
+
+
+class Budget:
+    """A search's progress from 0 to 1: over a fixed count of stages, or with a time limit, over the time until then.
+
+    Run `while budget.remains`, and call `advance` after each stage. `until` is the share of the limit at which to end.
+    """
+
+    def __init__(self, supervisor: Supervisor, stages: int, until: float = 1) -> None:
+        self.is_timed = bool(supervisor.watch.limit)
+        self.stage = 0
+        self.progress = 0.0
+        self._supervisor = supervisor
+        self._stages = stages
+        self._begun = supervisor.watch.used
+        self._span = max(until - self._begun, 1e-9)
+
+    @property
+    def remains(self) -> bool:
+        return self.progress < 1 and not self._supervisor.stopped
+
+    def advance(self) -> None:
+        self.stage += 1
+        if self.is_timed:
+            self.progress = (self._supervisor.watch.used - self._begun) / self._span
+        else:
+            self.progress = self.stage / self._stages

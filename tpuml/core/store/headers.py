@@ -11,8 +11,8 @@ from tpuml.core.errors import InputError
 _PACKAGES = ("tpuml", "jax", "flax", "optax", "jraph", "orbax-checkpoint", "grain", "numba", "numpy")
 _KEYS: dict[str, dict[str, type]] = {
     "shards": {"counts": dict, "sha256": str, "statistics": dict, "files": dict, "extras": list, "items": list},
-    "run": {"data": str, "settings": dict},
-    "model": {"settings": dict, "statistics": dict, "weights_sha256": str},
+    "run": {"data": str, "features_version": int, "settings": dict},
+    "model": {"features_version": int, "settings": dict, "statistics": dict, "weights_sha256": str},
 }
 
 
@@ -24,7 +24,9 @@ def load(text: str, path: Path, kind: str, newest: int, task: str | None = None)
     """A header's content, if it is of the kind and task expected, and of a version that this release reads."""
     try:
         header = json.loads(text)
-        found, found_version, found_task = header["format"], int(header["format_version"]), header["task"]
+        found = header["format"]
+        found_version = int(header["format_version"])
+        found_task = header["task"]
     except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
         found = None
     if found != f"tpuml {kind}":
@@ -33,9 +35,20 @@ def load(text: str, path: Path, kind: str, newest: int, task: str | None = None)
         raise InputError(f"{path}: has format version {found_version}, newer than this tpuml reads; upgrade tpuml")
     if task and found_task != task:
         raise InputError(f"{path}: was made for `tpuml {found_task}`, not `tpuml {task}`; check the path")
+    if "features_version" in _KEYS.get(kind, {}):
+        header.setdefault("features_version", 1)  # the first release did not write it
     if not all(isinstance(header.get(key), expected) for key, expected in _KEYS.get(kind, {}).items()):
         raise InputError(f"{path}: its header is damaged; copy it again")
     return header
+
+
+def check_features(source: object, trained_on: int, computed: int) -> None:
+    """Refuse weights whose input columns mean something else than those that this release computes."""
+    if trained_on != computed:
+        raise InputError(
+            f"{source}: was trained on version {trained_on} of the features, and this tpuml computes version "
+            f"{computed}; use the release that trained it"
+        )
 
 
 def versions() -> dict[str, str]:

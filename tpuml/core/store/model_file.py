@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -27,10 +28,12 @@ class Model:
 
     task: str
     settings: dict[str, Any]
-    weights: dict[str, Any]
-    statistics: dict[str, Any] = field(default_factory=dict)
+    weights: dict[str, Any] = field(repr=False)
+    statistics: dict[str, Any] = field(default_factory=dict, repr=False)
     source: str = "the model"
     """Where it was read from, for messages."""
+    features_version: int = 1
+    """Of the feature columns that its weights were trained on."""
 
     def parsed(self, kind: type[T], values: Any) -> T:
         """A part of the header, checked. Not every file has a checksum of it."""
@@ -38,6 +41,29 @@ class Model:
             return settings.parse(kind, values)
         except InputError as error:
             raise InputError(f"{self.source}: its header is damaged ({error}); copy it again") from None
+
+
+ModelLike = Model | files.PathLike
+"""A trained model, its file, or the folder of its run."""
+
+
+@dataclass
+class Models:
+    """The models that one task can use."""
+
+    task: str
+    features_version: int
+    shipped_file: Path
+
+    def load(self, source: ModelLike | None = None) -> Model:
+        """A model of this task, by default the shipped one."""
+        model = self._shipped if source is None else load(source, self.task)
+        headers.check_features(model.source, model.features_version, self.features_version)
+        return model
+
+    @cached_property
+    def _shipped(self) -> Model:
+        return load(self.shipped_file, self.task)
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, np.ndarray]:
@@ -76,7 +102,12 @@ def _header_checksum(model: Model) -> str:
 
 
 def save(model: Model, path: files.PathLike) -> None:
-    content = {"task": model.task, "settings": model.settings, "statistics": model.statistics}
+    content = {
+        "task": model.task,
+        "features_version": model.features_version,
+        "settings": model.settings,
+        "statistics": model.statistics,
+    }
     checksums = {"weights_sha256": fingerprint(model.weights), "header_sha256": _header_checksum(model)}
     header = headers.dump("model", FORMAT_VERSION, {**content, **checksums})
     files.write_bytes(path, safetensors.numpy.save(flatten(model.weights), metadata={"tpuml": header}))
@@ -87,7 +118,7 @@ def paths(source: files.PathLike | None) -> list[Path]:
     return [Path(source), Path(source, NAME_IN_RUN)] if source else []
 
 
-def load(source: files.PathLike | Model, task: str | None = None) -> Model:
+def load(source: ModelLike, task: str | None = None) -> Model:
     """The model in a file, or a run's best."""
     if isinstance(source, Model):
         if task and source.task != task:
@@ -109,7 +140,9 @@ def load(source: files.PathLike | Model, task: str | None = None) -> Model:
         raise InputError(f"{path}: is not a tpuml model; name a run folder or its {NAME_IN_RUN}") from None
     if fingerprint(weights) != header["weights_sha256"]:
         raise InputError(f"{path}: its weights are damaged; copy it again")
-    model = Model(header["task"], header["settings"], weights, header["statistics"], str(path))
+    model = Model(
+        header["task"], header["settings"], weights, header["statistics"], str(path), header["features_version"]
+    )
     if header.get("header_sha256", checksum := _header_checksum(model)) != checksum:
         raise InputError(f"{path}: its header is damaged; copy it again")
     return model

@@ -27,7 +27,8 @@ from tpuml.core.settings import Share
 from tpuml.core.store import headers
 from tpuml.core.store.shards import FORMAT_VERSION, MANIFEST, Item, Record, Shards
 
-PART_BYTES, PART_JOBS = 2**20, 256
+PART_BYTES = 2**20
+PART_JOBS = 256
 """A part ends once its inputs reach this size or number."""
 _NOTE = "part.json"
 """Written last in a part's folder."""
@@ -88,7 +89,9 @@ def write(
     out: files.PathLike, recipe: Recipe, jobs: Sequence[Job], share: Share | None = None, progress: bool = False
 ) -> buckets.Location:
     """Make this machine's parts. Once all are made, the shards take the place of any earlier ones in `out`."""
-    out, share, groups = buckets.locate(out), (share or Share()).checked(), _groups(jobs)
+    out = buckets.locate(out)
+    share = (share or Share()).checked()
+    groups = _groups(jobs)
     process.claim_records()
     beside = out if buckets.is_remote(out) else out.resolve()
     drafts = beside.parent / f".{beside.name}.partial"
@@ -157,7 +160,8 @@ def _refuse_foreign_content(out: buckets.Location, drafts: buckets.Location) -> 
 
 class _Maker:
     def __init__(self, recipe: Recipe) -> None:
-        self.recipe, self._stopped = recipe, threading.Event()
+        self.recipe = recipe
+        self._stopped = threading.Event()
 
     def run(self, groups: list[tuple[buckets.Location, list[Job]]], progress: bool) -> None:
         with ThreadPoolExecutor(self.recipe.threads) as pool:
@@ -169,14 +173,16 @@ class _Maker:
                 self._stopped.set()
 
     def _make(self, folder: buckets.Location, jobs: list[Job]) -> None:
-        part, before = _Part([[path.stat().st_mtime_ns for path in job.reads] for job in jobs]), _finished(folder)
+        part = _Part([[path.stat().st_mtime_ns for path in job.reads] for job in jobs])
+        before = _finished(folder)
         unchanged = before and all(_stamp(Path(name)) == stamp for name, stamp in before.also_read.items())
         if self._stopped.is_set() or (before and unchanged and before.stamps == part.stamps and all(part.stamps)):
             return
         buckets.remove_folder(folder)
         folder.mkdir(parents=True, exist_ok=True)
         with buckets.staged(draft := folder / "draft") as local:
-            writer, digest = ArrayRecordWriter(str(local), "group_size:1"), hashlib.sha256()
+            writer = ArrayRecordWriter(str(local), "group_size:1")
+            digest = hashlib.sha256()
             try:
                 for job in jobs:
                     if self._stopped.is_set():
@@ -186,12 +192,14 @@ class _Maker:
                 _writing(writer.close, draft)
         part.sha256 = digest.hexdigest()
         name = f"shard-{folder.name[:5]}-{part.sha256[:12]}.array_record"
-        part.files, part.items = {name: buckets.size(draft) or 0}, [{**item, "file": name} for item in part.items]
+        part.files = {name: buckets.size(draft) or 0}
+        part.items = [{**item, "file": name} for item in part.items]
         draft.replace(folder / name)
         buckets.write_text(folder / _NOTE, json.dumps(asdict(part)))
 
     def _add(self, folder: buckets.Location, part: _Part, job: Job, writer: ArrayRecordWriter, digest: Any) -> None:
-        entry, count = self.recipe.make(job), 0
+        entry = self.recipe.make(job)
+        count = 0
         part.also_read |= {str(path.absolute()): _stamp(path) for path in entry.also_read}
         for record in entry.records:
             data = safetensors.numpy.save({key: np.asarray(value, order="C") for key, value in record.items()})
@@ -201,7 +209,8 @@ class _Maker:
         if not count:
             part.left_out.append(entry.name)
             return
-        first, sizes = sum(item["records"] for item in part.items), {k: int(v) for k, v in entry.sizes.items()}
+        first = sum(item["records"] for item in part.items)
+        sizes = {k: int(v) for k, v in entry.sizes.items()}
         part.items.append(asdict(Item(entry.name, job.split, "", first, count, sizes)))
         part.statistics = _merged(self.recipe, [part.statistics, entry.statistics])
         for name, content in entry.extras.items():
@@ -224,8 +233,10 @@ def _merged(recipe: Recipe, statistics: list[Statistics | None]) -> Statistics |
 
 def _assemble(out: buckets.Location, recipe: Recipe, made: dict[buckets.Location, _Part]) -> None:
     parts = list(made.values())
-    items, left_out = [item for part in parts for item in part.items], [n for part in parts for n in part.left_out]
-    splits, extras = [item["split"] for item in items], [name for part in parts for name in part.extras]
+    items = [item for part in parts for item in part.items]
+    left_out = [n for part in parts for n in part.left_out]
+    splits = [item["split"] for item in items]
+    extras = [name for part in parts for name in part.extras]
     if "train" not in splits:
         raise InputError(f"{listed(left_out)}: {recipe.left_out_because}, so there is nothing to learn")
     if len(set(extras)) < len(extras):

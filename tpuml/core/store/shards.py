@@ -23,7 +23,8 @@ from tpuml.core.store import headers
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
-_OPEN_FILES, _KEPT_RECORDS = 256, 256
+_OPEN_FILES = 256
+_KEPT_RECORDS = 256
 
 Record = dict[str, np.ndarray]
 
@@ -59,7 +60,8 @@ class Shards:
             raise InputError(f"{path}: is damaged ({error}); copy it again, or run `prepare` again") from None
         self.train = [item for item in items if item.split == "train"]
         self.valid = [item for item in items if item.split == "valid"]
-        self._lock, self._reader = threading.Lock(), lru_cache(_OPEN_FILES)(self._open)
+        self._lock = threading.Lock()
+        self._reader = lru_cache(_OPEN_FILES)(self._open)
         self.read_small = lru_cache(_KEPT_RECORDS)(self.read)
         """`read` for records of a few kilobytes, of which the latest are kept. They must not be changed."""
 
@@ -79,7 +81,8 @@ class Shards:
         process.claim_records()
         path = self.folder / name
         if buckets.is_remote(path):
-            remote, path = path, Path(self._copies.name, name)
+            remote = path
+            path = Path(self._copies.name, name)
             if not path.exists():
                 buckets.copy(remote, path)
         return ArrayRecordReader(str(files.existing(path)), "readahead_buffer_size:0,max_parallelism:0")

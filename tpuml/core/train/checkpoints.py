@@ -7,7 +7,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from tpuml.core.errors import InputError
+from tpuml.core.errors import InputError, option
 from tpuml.core.io import buckets, files
 from tpuml.core.runtime import process
 from tpuml.core.store import model_file
@@ -16,7 +16,8 @@ from tpuml.core.values import Tree
 with process.root_logger_kept():
     import orbax.checkpoint as ocp
 
-FOLDER, SUMMARY = "checkpoints", "summary.json"
+FOLDER = "checkpoints"
+SUMMARY = "summary.json"
 KEPT = 3
 
 
@@ -71,7 +72,9 @@ def restore(run: Path, like: Tree, logged: int) -> tuple[int, Tree]:
             with _checkpointer() as checkpointer:
                 return step, checkpointer.restore(run.resolve() / FOLDER / str(step) / "state", like)
     if saved:
-        raise InputError(f"{run}: every checkpoint, or the log, is damaged; name a new run, with --init-from this one")
+        raise InputError(
+            f"{run}: every checkpoint, or the log, is damaged; name a new run, with {option('init_from')} this one"
+        )
     _keep(run, [])
     return 0, like
 

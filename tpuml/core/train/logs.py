@@ -28,7 +28,8 @@ class Logs:
         from tensorboardX.proto import event_pb2  # slow, and `info` does without
         from tensorboardX.record_writer import RecordWriter
 
-        self._folder, self._event = folder, event_pb2.Event  # type: ignore[attr-defined]
+        self._folder = folder
+        self._event = event_pb2.Event
         with self._writing():
             self._metrics = (folder / METRICS).open("a+b")
             self._metrics.seek(0)

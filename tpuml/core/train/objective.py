@@ -51,6 +51,8 @@ class Objective(ABC):
     """A model's data and loss. Whatever it returns follows from its arguments, its settings and its data alone."""
 
     task: str
+    features_version = 1
+    """Of the columns that `load` computes."""
     settings: Training
     data: str
     """A fingerprint of the data, so that a run is not continued on other data."""
@@ -67,7 +69,7 @@ class Objective(ABC):
         """Fresh weights. Must be traceable."""
 
     def init_state(self, weights: Tree) -> dict[str, Tree]:
-        """Host arrays of fixed shape that `collect` may change, and that are checkpointed with the weights."""
+        """Host arrays of fixed shape that `make_batch` may change, and that are checkpointed with the weights."""
         return {}
 
     @abstractmethod
@@ -76,9 +78,9 @@ class Objective(ABC):
 
     @abstractmethod
     def load(self, plan: Plan) -> Any:
-        """Read and pad them, ahead of time and on another thread. The result goes to `collect`."""
+        """Read and pad them, ahead of time and on another thread. The result goes to `make_batch`."""
 
-    def collect(self, weights: Tree, state: Tree, loaded: Any, step: int) -> tuple[Batch, Tree, Metrics]:
+    def make_batch(self, weights: Tree, state: Tree, loaded: Any, step: int) -> tuple[Batch, Tree, Metrics]:
         """The batch, the new state and any metrics, given the current weights on this process's devices.
 
         The state and the metrics must be the same on every process.

@@ -1,10 +1,10 @@
 """A run's folder: its settings, checkpoints, logs and best model. Only the first process opens it."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import asdict
+from dataclasses import MISSING, asdict, fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +26,8 @@ class Run:
     """An open run. `step` and `state` are those of its newest sound checkpoint, and its logs end there too."""
 
     def __init__(self, space: buckets.Workspace, fresh: Tree, resources: ExitStack) -> None:
-        self.folder, self._space = space.local, space
+        self.folder = space.local
+        self._space = space
         self.step, self.state = checkpoints.restore(self.folder, fresh, logs.logged_steps(self.folder))
         self._logs = resources.enter_context(closing(logs.Logs(self.folder, self.step)))
         self._saver = resources.enter_context(ThreadPoolExecutor(1))
@@ -49,7 +50,8 @@ class Run:
 
     def wait(self) -> None:
         """Until the last save is done. Its error, if any, is raised here."""
-        saving, self._saving = self._saving, None
+        saving = self._saving
+        self._saving = None
         if saving:
             saving.result()
 
@@ -70,6 +72,7 @@ def open_run(folder: files.PathLike, objective: Objective, fresh: Tree, parts: t
         content = {
             "task": objective.task,
             "data": objective.data,
+            "features_version": objective.features_version,
             "settings": asdict(objective.settings),
             "versions": headers.versions(),
         }
@@ -90,10 +93,24 @@ def check_folder(folder: buckets.Location, objective: Objective, parts: tuple[st
     header = _header(folder, objective.task)
     if header["data"] != objective.data:
         raise InputError(f"{folder}: was trained on other data, or from another model; repeat those, or name a new run")
-    for name, value in json.loads(json.dumps(asdict(objective.settings))).items():
-        before = header["settings"].get(name, value)
-        if name not in objective.may_change and before != value:
-            raise InputError(f"{folder}: was started with {name} = {before}, not {value}; repeat it or name a new run")
+    headers.check_features(folder, header["features_version"], objective.features_version)
+    for name, before, now in _changes(header["settings"], objective.settings):
+        if name not in objective.may_change:
+            raise InputError(f"{folder}: was started with {name} = {before}, not {now}; repeat it or name a new run")
+
+
+def _changes(stored: Mapping[str, Any], settings: Any, prefix: str = "") -> Iterator[tuple[str, Any, Any]]:
+    """The name, stored value and present value of each setting that differs.
+
+    A setting that is newer than the run counts as stored at its default, which must do what earlier releases did.
+    """
+    for field in fields(settings):
+        now = getattr(settings, field.name)
+        before = stored.get(field.name, field.default)
+        if is_dataclass(now):
+            yield from _changes(before if isinstance(before, Mapping) else {}, now, f"{prefix}{field.name}.")
+        elif before is not MISSING and json.loads(json.dumps(before)) != json.loads(json.dumps(now)):
+            yield prefix + field.name, before, now
 
 
 def describe(folder: buckets.Location) -> dict[str, Any]:

@@ -67,7 +67,8 @@ class Stepper:
 
     def load(self, step: int) -> tuple[Any, np.ndarray]:
         """This process's slots of a step, and their weights. Slots that only fill the batch are copies of the first."""
-        plan, mesh = self.objective.plan(step), self.parallel.mesh
+        plan = self.objective.plan(step)
+        mesh = self.parallel.mesh
         each = -(-max(plan.slots, len(plan.records)) // mesh.size)
         first = each * list(mesh.devices.flat).index(mesh.local_devices[0])
         slots = first + np.arange(each * len(mesh.local_devices))

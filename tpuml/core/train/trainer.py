@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -15,7 +16,7 @@ from tpuml.core.io import files, outputs
 from tpuml.core.io.progress import tracked
 from tpuml.core.runtime import process, signals
 from tpuml.core.runtime.jit import Compiled, own_settings
-from tpuml.core.store import model_file
+from tpuml.core.store import headers, model_file
 from tpuml.core.store.model_file import Model
 from tpuml.core.train.objective import Metrics, Objective
 from tpuml.core.train.run import Run, open_run
@@ -44,13 +45,15 @@ class Trainer:
         self._init = Compiled(lambda seed: objective.init(jax.random.key(seed)))
 
     @own_settings()
-    def initial_state(self, start_from: Model | files.PathLike | None = None) -> dict[str, Tree]:
+    def initial_state(self, init_from: Model | files.PathLike | None = None) -> dict[str, Tree]:
         """Everything that a checkpoint holds before the first step, on the host."""
         weights = _copy(self._init(np.uint32(self.settings.seed)))
-        if start_from is not None:
-            given = self.objective.adopt(model_file.load(start_from, self.objective.task))
+        if init_from is not None:
+            model = model_file.load(init_from, self.objective.task)
+            headers.check_features(model.source, model.features_version, self.objective.features_version)
+            given = self.objective.adopt(model)
             if jax.tree.map(np.shape, given) != jax.tree.map(np.shape, weights):
-                raise InputError(f"{start_from}: holds a network of another shape; use the settings that trained it")
+                raise InputError(f"{init_from}: holds a network of another shape; use the settings that trained it")
             weights = _copy(given)
         moments = jax.eval_shape(self.stepper.optimiser.init, weights)
         return {
@@ -65,7 +68,7 @@ class Trainer:
         self,
         folder: files.PathLike | None = None,
         *,
-        start_from: Model | files.PathLike | None = None,
+        init_from: Model | files.PathLike | None = None,
         parts: tuple[str, ...] = (),
         progress: bool = False,
         conclude: Callable[[Tree], None] = lambda _: None,
@@ -75,9 +78,10 @@ class Trainer:
         After SIGTERM or Ctrl-C, the step is finished and saved before the signal takes its usual course. Either way,
         `conclude` gets the objective's state.
         """
-        if folder and not isinstance(start_from, Model):
-            outputs.refuse_inputs(model_file.paths(folder), model_file.paths(start_from))
-        fresh, run = self.initial_state(start_from), None
+        if folder and not isinstance(init_from, Model):
+            outputs.refuse_inputs(model_file.paths(folder), model_file.paths(init_from))
+        fresh = self.initial_state(init_from)
+        run = None
         with ExitStack() as resources:
 
             def resume() -> hosts.Arrays:
@@ -106,16 +110,19 @@ class Trainer:
         self, state: dict[str, Tree], first: int, run: Run | None, received: signals.Received, progress: bool
     ) -> int:
         """Returns the signal that ended it, or 0."""
-        settings, objective, stepper = self.settings, self.objective, self.stepper
+        settings = self.settings
+        objective = self.objective
+        stepper = self.stepper
         state["weights"], state["moments"] = stepper.parallel.replicate((state["weights"], state["moments"]))
         unlogged: _Unlogged = []
-        stop, alone = 0, jax.process_count() == 1
+        stop = 0
+        alone = jax.process_count() == 1
         with self._prefetched(first) as loads, ExitStack() as profile:
             for step, (loaded, weight) in tracked(loads, "training", progress, objective.expected_steps, first):
                 if run and settings.profile and step - first == min(_PROFILED.start, settings.steps - first):
                     profile.enter_context(jax.profiler.trace(run.folder / "profile"))
                 local = stepper.parallel.local(state["weights"])
-                batch, state["own"], collected = objective.collect(local, state["own"], loaded, step)
+                batch, state["own"], collected = objective.make_batch(local, state["own"], loaded, step)
                 state["weights"], state["moments"], metrics = stepper.compiled(
                     state["weights"], state["moments"], *stepper.arguments(batch, weight, step, received.number)
                 )
@@ -140,7 +147,8 @@ class Trainer:
     def _prefetched(self, first: int) -> Iterator[Iterator[tuple[int, Any]]]:
         def timed(loads: Iterator[Any]) -> Iterator[tuple[int, Any]]:
             for step in range(first + 1, self.settings.steps + 1):
-                began, loaded = time.perf_counter(), next(loads)
+                began = time.perf_counter()
+                loaded = next(loads)
                 self.waited += (time.perf_counter() - began) * (step > first + 1)
                 yield step, loaded
 
@@ -159,7 +167,7 @@ class Trainer:
 
     def _export(self, state: dict[str, Tree]) -> Model:
         weights = state["best"]["weights"] if np.isfinite(state["best"]["cost"]) else state["weights"]
-        return self.objective.export(_copy(weights))
+        return replace(self.objective.export(_copy(weights)), features_version=self.objective.features_version)
 
 
 def _copy(tree: Tree) -> Tree:

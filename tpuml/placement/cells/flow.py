@@ -8,10 +8,12 @@ import numpy as np
 
 from tpuml.core.errors import InputError
 from tpuml.core.runtime.clock import Stopwatch
-from tpuml.core.runtime.supervisor import Overdue, Supervisor
+from tpuml.core.runtime.supervisor import Flag, Overdue, Supervisor
 from tpuml.core.settings import Search
+from tpuml.placement import orientations
 from tpuml.placement.cells import detailed, rows
 from tpuml.placement.cells.analytical.descent import GlobalPlacer, Stage
+from tpuml.placement.cells.filling import evenly_spread
 from tpuml.placement.macros import alignment, mirroring, quick
 from tpuml.placement.macros.netlist import Layout, Macros, to_layout, to_placement
 from tpuml.placement.types import Design, Placement
@@ -26,7 +28,9 @@ _TALL_SLACK = 0.4
 """Cells several rows tall pack badly, so they claim this much more room."""
 _FAR = 0.005
 """If legalising moves the macros further than this, in units of the core's side and area, the cells start again."""
-_GLOBAL_SHARE, _ARRANGING_SHARE, _AROUND_SHARE = 0.8, 0.65, 0.25
+_GLOBAL_SHARE = 0.8
+_ARRANGING_SHARE = 0.65
+_AROUND_SHARE = 0.25
 """Of the time left: for global placement; of that, until the macros are decided; of that, while they are held."""
 _LEGALISING = 2
 """The time kept for legalising, over that of the cheapest placement."""
@@ -38,39 +42,41 @@ def place(
     start: Layout | Placement | None,
     options: Search,
     supervisor: Supervisor,
-    swelling: np.ndarray | None = None,
+    inflation: np.ndarray | None = None,
 ) -> Placement:
     """A legal placement from a layout of the macros, from a placement whose macros are to stay, or from nothing.
 
     Without `refine`, a layout's macros stay too, and there is no detailed placement. With a time limit, the cheapest
     legal placement is made first. It stands if the flow cannot end in time, and shows how long legalising takes.
     """
-    cheapest, watch = None, Stopwatch()
+    cheapest = None
+    watch = Stopwatch()
     if supervisor.watch.limit:
         with suppress(InputError):  # macros on shelves may leave less room than the flow's
             cheapest = supervisor.insist(partial(_cheapest, design, netlist, start))
-    legalising, has_rows = _LEGALISING * watch.seconds, design.standard_cells.any()
+    legalising = _LEGALISING * watch.seconds
+    has_rows = design.standard_cells.any()
     flow = _Flow(design, netlist, options, supervisor, legalising)
     if cheapest is None:
         with supervisor.without_limit():
-            placement = flow.run(start, swelling)
+            placement = flow.run(start, inflation)
     elif supervisor.remaining < 2 * legalising:
         placement = cheapest
     else:
         try:
-            placement = flow.run(start, swelling)
+            placement = flow.run(start, inflation)
         except (Overdue, InputError):
             placement = cheapest
     if options.refine and has_rows:
-        return detailed.refine(placement, options.seed, supervisor, keep_spread=swelling is not None)
+        return detailed.refine(placement, options.seed, supervisor, keep_spread=inflation is not None)
     return placement
 
 
-def _cheapest(design: Design, netlist: Macros, start: Layout | Placement | None, overdue: np.ndarray) -> Placement:
+def _cheapest(design: Design, netlist: Macros, start: Layout | Placement | None, overdue: Flag) -> Placement:
     layout = to_layout(start) if isinstance(start, Placement) else start or quick.shelved(netlist, overdue)
     placement = _cells_upright(to_placement(design, alignment.aligned(design, netlist, layout, overdue)))
     if not (isinstance(start, Placement) and design.standard_cells.any() and _places_cells(start)):
-        placement = quick.evenly_spread(placement)
+        placement = evenly_spread(placement)
     return rows.legalise(placement, overdue) if design.standard_cells.any() else placement
 
 
@@ -83,10 +89,12 @@ class _Flow:
     legalising: float
     """Seconds to keep for it."""
 
-    def run(self, start: Layout | Placement | None, swelling: np.ndarray | None) -> Placement:
+    def run(self, start: Layout | Placement | None, inflation: np.ndarray | None) -> Placement:
         """Up to a legal placement."""
-        design, supervisor, refine = self.design, self.supervisor, self.options.refine
-        placer = GlobalPlacer(design, self.options.seed, supervisor, swelling)
+        design = self.design
+        supervisor = self.supervisor
+        refine = self.options.refine
+        placer = GlobalPlacer(design, self.options.seed, supervisor, inflation)
         detailed_follows = refine and design.standard_cells.any()
         with supervisor.share(_GLOBAL_SHARE if detailed_follows else 1, keeping=self.legalising):
             with supervisor.share(_ARRANGING_SHARE):
@@ -120,11 +128,14 @@ class _Flow:
 
     def _settle_cells(self, placer: GlobalPlacer, layout: Layout) -> Placement:
         """Legalise the macros, and spread the cells around them."""
-        design, netlist, supervisor = self.design, self.netlist, self.supervisor
+        design = self.design
+        netlist = self.netlist
+        supervisor = self.supervisor
         legal = supervisor.attempt(partial(alignment.aligned, design, netlist, layout))
         placement = to_placement(design, legal)
         placer.put(placement.position, design.macro)
-        area, moved = netlist.size.prod(axis=1), abs(legal.corner - layout.corner).sum(axis=1)
+        area = netlist.size.prod(axis=1)
+        moved = abs(legal.corner - layout.corner).sum(axis=1)
         if area @ moved > _FAR * netlist.canvas.prod() ** 1.5:
             with supervisor.share(1 / 2):
                 placer.spread(AROUND_MACROS, hold_macros=True)
@@ -142,7 +153,7 @@ def _places_cells(start: Placement) -> bool:
 
 def _cells_upright(placement: Placement) -> Placement:
     cells = placement.design.movable & ~placement.design.macro
-    return replace(placement, orientation=np.where(cells, 0, placement.orientation).astype(np.int8))
+    return replace(placement, orientation=np.where(cells, orientations.UPRIGHT, placement.orientation).astype(np.int8))
 
 
 def _tall_share(design: Design) -> float:

@@ -6,7 +6,7 @@ from scipy.optimize import linear_sum_assignment
 from tpuml.core.runtime.kernels import kernel
 from tpuml.core.runtime.supervisor import Supervisor
 from tpuml.placement.cells.sites import Cells, Sites
-from tpuml.placement.cells.wiring import Wiring, centre_on, net_length
+from tpuml.placement.cells.wiring import Wiring, centre_on, length_of
 
 _WINDOW_ROWS = 16
 _LARGEST_SET = 48
@@ -31,11 +31,13 @@ def _costs(
     sites: Sites, cells: Cells, wires: Wiring, group: np.ndarray, taken: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Cells of the group that share no net, and the length of each one's nets at each one's place."""
-    members, count = np.empty(_LARGEST_SET, np.int64), 0
+    members = np.empty(_LARGEST_SET, np.int64)
+    count = 0
     for cell in group:
         nets = wires.nets[wires.first_net[cell] : wires.first_net[cell + 1]]
         if count < _LARGEST_SET and not taken[nets].any():
-            taken[nets], members[count] = True, cell
+            taken[nets] = True
+            members[count] = cell
             count += 1
     costs = np.zeros((count, count))
     for mover, cell in enumerate(members[:count]):
@@ -43,7 +45,7 @@ def _costs(
         for place, host in enumerate(members[:count]):
             centre_on(sites, cells, wires, cell, cells.row[host], cells.site[host], wires.mirrored[cell])
             for net in nets:
-                costs[mover, place] += wires.weight[net] * net_length(wires, net)
+                costs[mover, place] += wires.weight[net] * length_of(wires, net)
         centre_on(sites, cells, wires, cell, cells.row[cell], cells.site[cell], wires.mirrored[cell])
         taken[nets] = False
     return members[:count], costs
@@ -51,7 +53,9 @@ def _costs(
 
 @kernel
 def _trade(sites: Sites, cells: Cells, wires: Wiring, members: np.ndarray, places: np.ndarray) -> None:
-    rows, columns = cells.row[members[places]], cells.site[members[places]]
+    rows = cells.row[members[places]]
+    columns = cells.site[members[places]]
     for mover, cell in enumerate(members):
-        cells.row[cell], cells.site[cell] = rows[mover], columns[mover]
+        cells.row[cell] = rows[mover]
+        cells.site[cell] = columns[mover]
         centre_on(sites, cells, wires, cell, rows[mover], columns[mover], wires.mirrored[cell])

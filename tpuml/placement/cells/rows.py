@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tpuml.core.errors import InputError
+from tpuml.core.errors import InputError, option
 from tpuml.core.runtime.kernels import kernel, leaf_kernel
-from tpuml.core.runtime.supervisor import Overdue, never
+from tpuml.core.runtime.supervisor import Flag, Overdue, new_flag
 from tpuml.placement.cells import sites as site_grid
 from tpuml.placement.cells.sites import FREE, Cells, Sites
+from tpuml.placement.orientations import MIRROR_Y
 from tpuml.placement.types import Placement
 
 
@@ -28,12 +29,12 @@ class _Segments(NamedTuple):
     site: np.ndarray
 
 
-def legalise(placement: Placement, overdue: np.ndarray | None = None) -> Placement:
+def legalise(placement: Placement, overdue: Flag | None = None) -> Placement:
     """The placement with its standard cells on free sites near where they were. Its macros must be legal.
 
     Once the flag `overdue` is up, it raises `Overdue`.
     """
-    overdue = never() if overdue is None else overdue
+    overdue = new_flag() if overdue is None else overdue
     for packing in (False, True):  # Abacus can strand a wide cell in very full rows; then the widest go first
         sites = site_grid.grid(placement)
         cells = site_grid.cells(placement, sites)
@@ -47,47 +48,49 @@ def legalise(placement: Placement, overdue: np.ndarray | None = None) -> Placeme
                 sites, cells, _segments(sites, len(cells.node)), rest, placement.position[cells.node, 1], overdue
             ):
                 return site_grid.apply(placement, sites, cells, np.zeros(len(cells.node), np.int8))
-        if overdue[0]:
+        if overdue.raised:
             raise Overdue
     raise InputError(
-        "found no way to fit the standard cells into the free stretches of the rows; give a larger --outline"
+        f"found no way to fit the standard cells into the free stretches of the rows; give a larger {option('outline')}"
     )
 
 
 def _segments(sites: Sites, cells: int) -> _Segments:
     row, edge = np.nonzero(np.diff(sites.owner == FREE, axis=1, prepend=False, append=False))
-    first_of_row, count = np.searchsorted(row[::2], np.arange(len(sites.y) + 1)), len(row) // 2
-    below, members, width, site = np.zeros((4, cells), np.int64)
-    start, stop = edge[::2].copy(), edge[1::2].copy()
+    count = len(row) // 2
     return _Segments(
-        first_of_row,
-        start,
-        stop,
-        np.zeros(count, int),
-        np.full(count, -1),
-        below,
-        members,
-        np.zeros(cells),
-        width,
-        site,
+        first_of_row=np.searchsorted(row[::2], np.arange(len(sites.y) + 1)),
+        start=edge[::2].copy(),
+        stop=edge[1::2].copy(),
+        used=np.zeros(count, np.int64),
+        top=np.full(count, -1),
+        below=np.zeros(cells, np.int64),
+        count=np.zeros(cells, np.int64),
+        wish=np.zeros(cells),
+        width=np.zeros(cells, np.int64),
+        site=np.zeros(cells, np.int64),
     )
 
 
 @kernel
-def _nearest_free(sites: Sites, cells: Cells, order: np.ndarray, snug: bool, overdue: np.ndarray) -> bool:
+def _nearest_free(sites: Sites, cells: Cells, order: np.ndarray, snug: bool, overdue: Flag) -> bool:
     """Place each cell in turn. With `snug`, a cell must touch something on one side, so that gaps stay whole."""
     rows, columns = sites.owner.shape
     for cell in order:
-        width, height = cells.width[cell], cells.height[cell]
-        wanted_row, wanted_site = cells.row[cell], max(0, min(cells.site[cell], columns - width))
-        best, best_row, best_site = np.inf, -1, -1
+        width = cells.width[cell]
+        height = cells.height[cell]
+        wanted_row = cells.row[cell]
+        wanted_site = max(0, min(cells.site[cell], columns - width))
+        best = np.inf
+        best_row = -1
+        best_site = -1
         for row_step in range(2 * rows):
             row = wanted_row + _zigzag(row_step)
             rise = abs(row - wanted_row) * sites.height
             if rise >= best:
                 break
             # A cell an even number of rows tall has the same power rail at top and bottom: that of an upright row.
-            if not 0 <= row <= rows - height or (height % 2 == 0 and sites.orientation[row] & 2):
+            if not 0 <= row <= rows - height or (height % 2 == 0 and sites.orientation[row] & MIRROR_Y):
                 continue
             if sites.y[row + height - 1] - sites.y[row] > (height - 0.999) * sites.height:
                 continue
@@ -96,11 +99,14 @@ def _nearest_free(sites: Sites, cells: Cells, order: np.ndarray, snug: bool, ove
                 distance = rise + abs(site - wanted_site) * sites.width
                 if distance >= best:
                     break
-                if 0 <= site <= columns - width and _is_free(sites.owner, row, site, width, height, snug):
-                    best, best_row, best_site = distance, row, site
-        if best_row < 0 or overdue[0]:
+                if 0 <= site <= columns - width and _is_free(sites, row, site, width, height, snug):
+                    best = distance
+                    best_row = row
+                    best_site = site
+        if best_row < 0 or overdue.raised:
             return False
-        cells.row[cell], cells.site[cell] = best_row, best_site
+        cells.row[cell] = best_row
+        cells.site[cell] = best_site
         sites.owner[best_row : best_row + height, best_site : best_site + width] = cell
     return True
 
@@ -112,34 +118,38 @@ def _zigzag(step: int) -> int:
 
 
 @leaf_kernel
-def _is_free(owner: np.ndarray, row: int, site: int, width: int, height: int, snug: bool) -> bool:
+def _is_free(sites: Sites, row: int, site: int, width: int, height: int, snug: bool) -> bool:
+    owner = sites.owner
     for y in range(row, row + height):
         for x in range(site, site + width):
             if owner[y, x] != FREE:
                 return False
-    at_edge = site == 0 or site + width == owner.shape[1]
+    at_edge = site == 0 or site + width == sites.per_row
     return not snug or at_edge or owner[row, site - 1] != FREE or owner[row, site + width] != FREE
 
 
 @kernel
 def _abacus(
-    sites: Sites, cells: Cells, segments: _Segments, order: np.ndarray, wanted_y: np.ndarray, overdue: np.ndarray
+    sites: Sites, cells: Cells, segments: _Segments, order: np.ndarray, wanted_y: np.ndarray, overdue: Flag
 ) -> bool:
     """From left to right, append each cell to the segment where it ends up nearest to its wish."""
-    rows, home = len(sites.y), np.empty(len(cells.node), np.int64)
+    rows = len(sites.y)
+    home = np.empty(len(cells.node), np.int64)
     for cell in order:
-        wanted, width, best, chosen, chosen_row = cells.site[cell], cells.width[cell], np.inf, -1, -1
+        wanted = cells.site[cell]
+        width = cells.width[cell]
+        best = np.inf
+        chosen = -1
+        chosen_row = -1
         for row_step in range(2 * rows):
             row = cells.row[cell] + _zigzag(row_step)
             if (abs(row - cells.row[cell]) - 1) * sites.height >= best:
                 break
             if not 0 <= row < rows:
                 continue
-            first, stop, rise = (
-                segments.first_of_row[row],
-                segments.first_of_row[row + 1],
-                abs(sites.y[row] - wanted_y[cell]),
-            )
+            first = segments.first_of_row[row]
+            stop = segments.first_of_row[row + 1]
+            rise = abs(sites.y[row] - wanted_y[cell])
             nearest = first + np.searchsorted(segments.stop[first:stop], wanted)
             for direction in (1, -1):
                 for segment in range(nearest, stop) if direction > 0 else range(nearest - 1, first - 1, -1):
@@ -149,11 +159,14 @@ def _abacus(
                     if segments.used[segment] + width <= segments.stop[segment] - segments.start[segment]:
                         cost = rise + abs(_append(segments, segment, cell, wanted, width, False) - wanted) * sites.width
                         if cost < best:
-                            best, chosen, chosen_row = cost, segment, row
-        if chosen < 0 or overdue[0]:
+                            best = cost
+                            chosen = segment
+                            chosen_row = row
+        if chosen < 0 or overdue.raised:
             return False
         _append(segments, chosen, cell, wanted, width, True)
-        cells.row[cell], home[cell] = chosen_row, chosen
+        cells.row[cell] = chosen_row
+        home[cell] = chosen
     cursor = np.zeros(len(segments.start), np.int64)
     for cell in order:
         if segments.count[cell]:  # the first of a cluster
@@ -166,18 +179,28 @@ def _abacus(
 @leaf_kernel
 def _append(segments: _Segments, segment: int, cell: int, wanted: int, own_width: int, commit: bool) -> int:
     """Where the cell would start, once its cluster has merged with those that it pushes against."""
-    leader, below, count, wish, width = np.int64(cell), segments.top[segment], 1, float(wanted), np.int64(own_width)
+    leader = np.int64(cell)
+    below = segments.top[segment]
+    count = 1
+    wish = float(wanted)
+    width = np.int64(own_width)
     while True:
         site = max(segments.start[segment], min(int(np.floor(wish / count + 0.5)), segments.stop[segment] - width))
         if below < 0 or segments.site[below] + segments.width[below] <= site:
             break
         wish += segments.wish[below] - count * segments.width[below]
-        count, width = count + segments.count[below], width + segments.width[below]
+        count += segments.count[below]
+        width += segments.width[below]
         if commit:
             segments.count[leader] = 0
-        leader, below = below, segments.below[below]
+        leader = below
+        below = segments.below[below]
     if commit:
-        segments.top[segment], segments.below[leader], segments.count[leader] = leader, below, count
-        segments.wish[leader], segments.width[leader], segments.site[leader] = wish, width, site
+        segments.top[segment] = leader
+        segments.below[leader] = below
+        segments.count[leader] = count
+        segments.wish[leader] = wish
+        segments.width[leader] = width
+        segments.site[leader] = site
         segments.used[segment] += own_width
     return site + width - own_width

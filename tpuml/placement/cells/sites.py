@@ -7,7 +7,8 @@ import numpy as np
 from tpuml.core.errors import InputError
 from tpuml.placement.types import Design, Placement, Rows
 
-FREE, BLOCKED = -1, -2
+FREE = -1
+BLOCKED = -2
 _EPSILON = 1e-6
 _MOST_SITES = 2**29
 
@@ -19,6 +20,7 @@ class Sites(NamedTuple):
     """Of each row's site 0."""
     y: np.ndarray
     orientation: np.ndarray
+    per_row: int
     width: float
     height: float
 
@@ -33,11 +35,13 @@ class Cells(NamedTuple):
 
 def grid(placement: Placement) -> Sites:
     """The sites that the placement's macros and fixed blocks leave free. Only rows of the commonest kind are used."""
-    design, rows = placement.design, placement.design.rows
+    design = placement.design
+    rows = placement.design.rows
     assert rows is not None
     kinds, kind = np.unique(np.column_stack([rows.site, rows.height]), axis=0, return_inverse=True)
     commonest = np.bincount(kind.ravel(), rows.sites).argmax()
-    (width, height), rows = kinds[commonest], Rows(*(field[kind.ravel() == commonest] for field in rows))
+    width, height = kinds[commonest]
+    rows = Rows(*(field[kind.ravel() == commonest] for field in rows))
     y, first_run, level = np.unique(rows.y, return_index=True, return_inverse=True)
     x = rows.x[first_run] - np.floor((rows.x[first_run] - rows.x.min()) / width + _EPSILON) * width
     first = (rows.x - x[level]) / width
@@ -55,9 +59,18 @@ def grid(placement: Placement) -> Sites:
         strict=True,
     ):
         for row in range(*np.searchsorted(y, [low[1] - height * (1 - _EPSILON), high[1] - height * _EPSILON])):
-            left, right = (low[0] - x[row]) / width + _EPSILON, (high[0] - x[row]) / width - _EPSILON
+            left = (low[0] - x[row]) / width + _EPSILON
+            right = (high[0] - x[row]) / width - _EPSILON
             owner[row, max(0, int(np.floor(left))) : max(0, int(np.ceil(right)))] = BLOCKED
-    return Sites(owner, x, y, rows.orientation[first_run].astype(np.int8), float(width), float(height))
+    return Sites(
+        owner=owner,
+        x=x,
+        y=y,
+        orientation=rows.orientation[first_run].astype(np.int8),
+        per_row=owner.shape[1],
+        width=float(width),
+        height=float(height),
+    )
 
 
 def cells(placement: Placement, sites: Sites) -> Cells:
@@ -68,19 +81,22 @@ def cells(placement: Placement, sites: Sites) -> Cells:
     )
     x, y = placement.position[node].T
     row = np.array(np.searchsorted((sites.y[1:] + sites.y[:-1]) / 2, y), np.int32)
-    return Cells(node, width.copy(), height.copy(), np.round((x - sites.x[row]) / sites.width).astype(np.int32), row)
+    site = np.round((x - sites.x[row]) / sites.width).astype(np.int32)
+    return Cells(node=node, width=width.copy(), height=height.copy(), site=site, row=row)
 
 
 def apply(placement: Placement, sites: Sites, placed: Cells, mirrored: np.ndarray) -> Placement:
     """The placement with these cells on their sites, facing as their rows do, or mirrored from that."""
-    position, orientation = placement.position.copy(), placement.orientation.copy()
+    position = placement.position.copy()
+    orientation = placement.orientation.copy()
     position[placed.node] = np.column_stack([sites.x[placed.row] + placed.site * sites.width, sites.y[placed.row]])
     orientation[placed.node] = sites.orientation[placed.row] ^ mirrored
     return Placement(placement.design, position, orientation)
 
 
 def check_room(design: Design, sites: Sites, placed: Cells) -> None:
-    needed, free = int(placed.width.astype(np.int64) @ placed.height), np.count_nonzero(sites.owner == FREE)
+    needed = int(placed.width.astype(np.int64) @ placed.height)
+    free = np.count_nonzero(sites.owner == FREE)
     if needed > free:
-        remedy = "give a larger --outline" + (" or a smaller --halo" if any(design.halo) else "")
+        remedy = design.more_room
         raise InputError(f"the standard cells need {needed:,} sites, and the rows have {free:,} free; {remedy}")

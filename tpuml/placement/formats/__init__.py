@@ -2,41 +2,86 @@
 
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
 from tpuml.core import settings
 from tpuml.core.errors import InputError, located
 from tpuml.core.io import files, outputs
 from tpuml.core.values import several
 from tpuml.placement.formats import bookshelf, bookshelf_writing, circuit_training, lefdef
-from tpuml.placement.formats.options import pose
-from tpuml.placement.settings import Problem
+from tpuml.placement.formats.options import apply_options
+from tpuml.placement.settings import Reading
 from tpuml.placement.types import Design, Placement
 
 SUFFIXES = (*bookshelf.SUFFIXES, ".def", ".pb.txt")
 
 
-def read(path: files.PathLike, **options: Any) -> Design:
-    """Read a design. The options are the fields of `settings.Problem`, such as `macros_only=True`."""
-    options["lef"] = several(options.get("lef") or ())
-    path, chosen = files.existing(path), settings.override(Problem(), options)
+def read(
+    path: files.PathLike,
+    *,
+    lef: files.Paths = (),
+    plc: files.PathLike | None = None,
+    macros_only: bool = False,
+    nodes: files.PathLike | None = None,
+    count_fixed: bool = False,
+    free_macros: bool = False,
+    halo: tuple[float, float] = (0, 0),
+    outline: tuple[float, float] | None = None,
+    density: float = 1.0,
+) -> Design:
+    """Read a design.
+
+    Args:
+        path: An `.aux`, `.nodes`, `.blocks`, `.hardblocks`, `.def` or `.pb.txt` file.
+        lef: The LEF files of a DEF design. By default, those beside it.
+        plc: The `.plc` of a Circuit Training netlist. By default, `initial.plc` or the only one beside it.
+        macros_only: Move only macros, and count only their pins.
+        nodes: The same for the nodes named in this file, one a line.
+        count_fixed: Also count the pins of fixed nodes in the macro wirelength.
+        free_macros: Make the fixed macros inside the core movable.
+        halo: The least gap around a macro, in x and in y.
+        outline: Width and height of the area to place in.
+        density: The share of the free area that cells should fill at most, anywhere.
+    """
+    options = {
+        "lef": several(lef or ()),
+        "plc": plc,
+        "macros_only": macros_only,
+        "nodes": nodes,
+        "count_fixed": count_fixed,
+        "free_macros": free_macros,
+        "halo": halo,
+        "outline": outline,
+        "density": density,
+    }
+    path = files.existing(path)
+    chosen = settings.override(Reading(), options)
     if files.suffix(path) not in SUFFIXES:
         raise InputError(f"{path}: is not a design; name a file that ends in one of {', '.join(SUFFIXES)}")
     if files.suffix(path) == ".def":
-        return pose(lefdef.read(path, chosen.lef), chosen)
+        return apply_options(lefdef.read(path, chosen.lef), chosen)
     if files.suffix(path) == ".pb.txt":
-        return pose(circuit_training.read(path, chosen.plc), chosen)
-    return pose(bookshelf.read(path), chosen)
+        return apply_options(circuit_training.read(path, chosen.plc), chosen)
+    return apply_options(bookshelf.read(path), chosen)
 
 
 def read_placement(design: Design, path: files.PathLike) -> Placement:
-    """Anyone's placement of a design, in the design's format."""
+    """Read anyone's placement. It need not be legal: `score` judges it.
+
+    Args:
+        design: The design that it places.
+        path: A file in the design's format.
+    """
     with located(path):
         return _format(design).read_placement(design, Path(path))
 
 
 def write(content: Placement | Design, path: files.PathLike) -> None:
-    """Write a placement in its design's format or as `.tcl`; or a design as Bookshelf, beside the `.aux` named."""
+    """Write a placement or a design. The file appears whole or not at all.
+
+    Args:
+        content: A design is written as Bookshelf files.
+        path: For a placement, a name in its design's format, or `.tcl` for OpenROAD. For a design, the `.aux`.
+    """
     if isinstance(content, Design):
         bookshelf_writing.write_design(content, path)
     elif files.suffix(Path(path)) == ".tcl":
@@ -65,7 +110,7 @@ def distinct(inputs: list[Path]) -> list[Path]:
 
 
 def _format(design: Design) -> ModuleType:
-    return {lefdef.Source: lefdef, circuit_training.Source: circuit_training}.get(type(design.native), bookshelf)
+    return {lefdef.DefText: lefdef, circuit_training.PlcIndex: circuit_training}.get(type(design.native), bookshelf)
 
 
 def design_name(path: Path) -> str:

@@ -11,9 +11,10 @@ import numpy as np
 from tpuml.core.errors import InputError
 from tpuml.core.io import files, outputs
 from tpuml.core.io.tables import plain
+from tpuml.placement import orientations
 from tpuml.placement.formats import bookshelf
 from tpuml.placement.formats.names import Names
-from tpuml.placement.types import ORIENTATIONS, Design, Placement, Rows
+from tpuml.placement.types import Design, Placement, Rows
 
 _AUX = outputs.Kind("a Bookshelf design", (".aux",), outputs.starting_with(r"(?is).*\.(nodes|blocks|hardblocks)\b"))
 
@@ -69,7 +70,8 @@ def _nodes(design: Design) -> list[str]:
 
 
 def _nets(design: Design) -> list[str]:
-    nets, names = design.nets, design.names
+    nets = design.nets
+    names = design.names
     offsets = zip(nets.node.tolist(), nets.offset.tolist(), strict=True)
     pins = [f" {names[node]} B : {x!r} {y!r}" for node, (x, y) in offsets]
     lines = [f"UCLA nets 1.0\nNumNets : {len(nets.weight)}\nNumPins : {len(pins)}"]
@@ -92,7 +94,7 @@ def _positions(design: Design) -> list[str]:
 def _rows(rows: Rows) -> list[str]:
     return [f"UCLA scl 1.0\nNumRows : {len(rows.y)}"] + [
         f"CoreRow Horizontal\n Coordinate : {plain(y)}\n Height : {plain(height)}\n Sitewidth : {plain(site)}\n"
-        f" Sitespacing : {plain(site)}\n Siteorient : {ORIENTATIONS[facing]}\n"
+        f" Sitespacing : {plain(site)}\n Siteorient : {orientations.NAMES[facing]}\n"
         f" SubrowOrigin : {plain(x)} NumSites : {sites}\nEnd"
         for x, y, height, site, sites, facing in zip(*rows, strict=True)
     ]

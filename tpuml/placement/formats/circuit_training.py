@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tpuml.core.errors import InputError, located
+from tpuml.core.errors import InputError, located, option
 from tpuml.core.io import files, outputs
 from tpuml.core.io.tables import number, plain, without_title
+from tpuml.placement import orientations
 from tpuml.placement.formats.names import Names
-from tpuml.placement.types import ORIENTATIONS, Design, Nets, Placement, Routing
+from tpuml.placement.types import Design, Nets, Placement, Routing
 
 _NAME, _INPUT = (re.compile(rf'\b{key}\s*:\s*"((?:[^"\\]|\\.)*)"') for key in ("name", "input"))
 _ATTRIBUTE = re.compile(r'key\s*:\s*"(\w+)"\s*value\s*:?\s*\{\s*\w+\s*:\s*(?:"((?:[^"\\]|\\.)*)"|([^\s}]+))')
@@ -38,7 +39,7 @@ class _Node(NamedTuple):
         return number(self.values[key], f"{key} of the node at line {self.line}") if key in self.values else default
 
 
-class Source(NamedTuple):
+class PlcIndex(NamedTuple):
     """The first nodes of the design have these indices in a `.plc`, where pins are counted too."""
 
     indices: np.ndarray
@@ -56,7 +57,9 @@ def default_plc(netlist: Path, otherwise: Path | None = None) -> Path | None:
     initial = [path for path in siblings if files.stem(path) == "initial"]
     chosen = initial or [path for path in siblings if _SIGNATURE not in files.head(path)] or siblings
     if len(chosen) > 1 and not otherwise:
-        raise InputError(f"{netlist}: has several .plc files beside it; name the one with its canvas with --plc")
+        raise InputError(
+            f"{netlist}: has several .plc files beside it; name the one with its canvas with {option('plc')}"
+        )
     return chosen[0] if len(chosen) == 1 else otherwise
 
 
@@ -68,12 +71,14 @@ def would_read(design: Design, path: Path) -> bool:
 
 
 def read(path: Path, plc: Path | None) -> Design:
-    text, plc = files.read_text(path), plc or default_plc(path)
+    text = files.read_text(path)
+    plc = plc or default_plc(path)
     with located(path):
         nodes = list(_nodes(text))
         kinds = [node.values.get("type", "") for node in nodes]
         index = np.flatnonzero([kind.upper() != "MACRO_PIN" for kind in kinds])
-        objects, kind = [nodes[i] for i in index], np.array(kinds)[index]
+        objects = [nodes[i] for i in index]
+        kind = np.array(kinds)[index]
         nets = _nets(nodes, index)
         size = np.array([node.pair("width", "height", 0) for node in objects])
         centre = np.array([node.pair("x", "y", np.nan) for node in objects])
@@ -86,7 +91,8 @@ def read(path: Path, plc: Path | None) -> Design:
         if "MACRO" in kinds
         else (kind == "macro") & [not node.name.startswith("Grp_") for node in objects]
     )
-    port, comments = np.char.upper(kind) == "PORT", "\n".join(re.findall(r"(?m)^\s*#.*", text))
+    port = np.char.upper(kind) == "PORT"
+    comments = "\n".join(re.findall(r"(?m)^\s*#.*", text))
     fixed = port.copy()
     with located(plc or path):
         if plc:
@@ -110,7 +116,7 @@ def read(path: Path, plc: Path | None) -> Design:
         soft=True,
         routing=routing,
         sources=[path, *filter(None, [plc])],
-        native=Source(index, port, lines),
+        native=PlcIndex(index, port, lines),
     )
     return replace(design, position=design.position - Placement.given(design).size / 2)
 
@@ -123,8 +129,10 @@ def read_placement(design: Design, path: Path) -> Placement:
 
 
 def dump_placement(placement: Placement) -> str:
-    design, (index, is_port, blockages) = placement.design, placement.design.native
-    routing, centre = design.routing or Routing(), (placement.position + placement.size / 2).tolist()
+    design = placement.design
+    index, is_port, blockages = placement.design.native
+    routing = design.routing or Routing()
+    centre = (placement.position + placement.size / 2).tolist()
     lines = [
         "# Placement file for Circuit Training",
         _SIGNATURE,
@@ -138,7 +146,7 @@ def dump_placement(placement: Placement) -> str:
     ]
     for node, (entry, (x, y)) in enumerate(zip(index, centre, strict=False)):
         if not np.isnan(x):
-            facing = "-" if is_port[node] else ORIENTATIONS[placement.orientation[node]]
+            facing = "-" if is_port[node] else orientations.NAMES[placement.orientation[node]]
             lines.append(f"{entry} {plain(x)} {plain(y)} {facing} {int(design.fixed[node])}")
     return "\n".join(lines) + "\n"
 
@@ -147,7 +155,8 @@ def _nodes(text: str) -> Iterator[_Node]:
     head, *blocks = re.split(r"\bnode[ \t]*:?[ \t]*\{", re.sub(r"(?m)^[ \t]*#.*", "", text))
     if not blocks:
         raise InputError("is not a Circuit Training netlist: it has no `node {`; check the path")
-    line, objects = 1 + head.count("\n"), 0
+    line = 1 + head.count("\n")
+    objects = 0
     for block in blocks:
         name = _NAME.search(block)
         if not name or block.count("}") != block.count("{") + 1:
@@ -171,7 +180,8 @@ def _nodes(text: str) -> Iterator[_Node]:
 
 def _nets(nodes: list[_Node], index: np.ndarray) -> Nets:
     """Each net's first pin is its driver."""
-    names, owner = Names([node.name for node in nodes]), np.full(len(nodes), -1)
+    names = Names([node.name for node in nodes])
+    owner = np.full(len(nodes), -1)
     owner[index] = np.arange(len(index))
 
     def find(name: str, node: _Node) -> int:
@@ -195,14 +205,15 @@ def _nets(nodes: list[_Node], index: np.ndarray) -> Nets:
 
 
 def _orientation(word: str, line: int) -> int:
-    if word.upper() not in (*ORIENTATIONS, "-"):
-        raise InputError(f"line {line} has the orientation {word!r}; write one of {', '.join(ORIENTATIONS)}")
-    return 0 if word == "-" else ORIENTATIONS.index(word.upper())
+    if word.upper() not in (*orientations.NAMES, "-"):
+        raise InputError(f"line {line} has the orientation {word!r}; write one of {', '.join(orientations.NAMES)}")
+    return 0 if word == "-" else orientations.NAMES.index(word.upper())
 
 
 def _read_rows(text: str, index: np.ndarray, centre: np.ndarray, facing: np.ndarray, fixed: np.ndarray) -> list[str]:
     """Apply a `.plc`'s rows. Returns those that match no node."""
-    node_of, faults = {entry: node for node, entry in enumerate(index.tolist())}, []
+    node_of = {entry: node for node, entry in enumerate(index.tolist())}
+    faults = []
     for line, content in enumerate(without_title(text, r"[#\d]").split("\n"), 1):
         if not (words := content.partition("#")[0].split()):
             continue
@@ -212,7 +223,9 @@ def _read_rows(text: str, index: np.ndarray, centre: np.ndarray, facing: np.ndar
         if (node := node_of.get(entry)) is None:
             faults.append(f"line {line} places the index {words[0]}, which is not a macro, cell or port")
             continue
-        centre[node], facing[node], fixed[node] = (x, y), _orientation(words[3], line), fixed[node] or stays != 0
+        centre[node] = (x, y)
+        facing[node] = _orientation(words[3], line)
+        fixed[node] = fixed[node] or stays != 0
     return faults
 
 
@@ -223,8 +236,10 @@ def _header(comments: str) -> tuple[np.ndarray, Routing, list[str], np.ndarray]:
         match = re.search(r"(?i)#\s*" + pattern.replace(" ", r"\s*").replace("@", r"([-+\d.e]+)"), comments)
         return [number(word, f"the value in `{match[0]}`") for word in match.groups()] if match else []
 
-    canvas, box = values("Width : @ Height : @"), values(r"FP bbox : \{ @\s+@ \} \{ @\s+@ \}")
-    core, default = np.array([0, 0, *canvas] if canvas else box or [np.nan] * 4, float), Routing()
+    canvas = values("Width : @ Height : @")
+    box = values(r"FP bbox : \{ @\s+@ \} \{ @\s+@ \}")
+    core = np.array([0, 0, *canvas] if canvas else box or [np.nan] * 4, float)
+    default = Routing()
     routing = Routing(
         grid=tuple(map(int, values("Columns : @ Rows : @"))) or default.grid,  # type: ignore[arg-type]
         supply=tuple(values("Routes per micron , hor : @ ver : @")) or default.supply,  # type: ignore[arg-type]

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from tpuml.core.errors import InputError
 from tpuml.core.io import files
 from tpuml.core.io.tables import number
+from tpuml.placement import orientations
 from tpuml.placement.formats.lef import blanked
-from tpuml.placement.types import ORIENTATIONS
 
 PLACEMENT = re.compile(
     r"(?i)\+\s*(?:(PLACED|FIXED|COVER)\s*\(\s*(\S+)\s+([^\s)]+)\s*\)\s*(\w+)|UNPLACED(?:\s*\([^)]*\)\s*\w+)?)"
@@ -72,13 +72,14 @@ class Text:
         return [(self.number(statement, x), self.number(statement, y)) for x, y in _POINT.findall(text)]
 
     def orientation(self, statement: Statement, word: str) -> int:
-        if word.upper() not in ORIENTATIONS:
-            raise self.error(statement, f"has the orientation {word!r}; write one of {', '.join(ORIENTATIONS)}")
-        return ORIENTATIONS.index(word.upper())
+        if word.upper() not in orientations.NAMES:
+            raise self.error(statement, f"has the orientation {word!r}; write one of {', '.join(orientations.NAMES)}")
+        return orientations.NAMES.index(word.upper())
 
     def where(self, statement: Statement) -> Where | None:
         match = PLACEMENT.search(statement.text)
         if not match or not match[1]:
             return None
-        x, y = self.number(statement, match[2]), self.number(statement, match[3])
+        x = self.number(statement, match[2])
+        y = self.number(statement, match[3])
         return Where(x, y, self.orientation(statement, match[4]), match[1].upper() != "PLACED")

@@ -105,7 +105,8 @@ def _definition(key: str, words: _Words, library: Library) -> None:
         name = words.next()
         library.masters[name] = _master(name, words)
     elif key in (*_NAMED_BLOCKS, *_PLAIN_BLOCKS):
-        name, before = words.next() if key in _NAMED_BLOCKS else key, ""
+        name = words.next() if key in _NAMED_BLOCKS else key
+        before = ""
         while (word := words.next().upper()) != name.upper() or before != "END":
             if (key, word) == ("SITE", "SIZE"):
                 width, height = words.numbers(words.statement(), 2)[:2]
@@ -118,7 +119,11 @@ def _definition(key: str, words: _Words, library: Library) -> None:
 
 
 def _master(name: str, words: _Words) -> Master:
-    master, origin, pin, layer, power = Master(), [0.0, 0.0], None, "", set()
+    master = Master()
+    origin = [0.0, 0.0]
+    pin = None
+    layer = ""
+    power = set()
     corners: dict[str, list[float]] = {}
     for key, values in words.block(name):
         upper = [value.upper() for value in values]

@@ -9,13 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tpuml.core.errors import located
+from tpuml.core.errors import located, option
 from tpuml.core.io import files, outputs
+from tpuml.placement import orientations
 from tpuml.placement.formats import lef
 from tpuml.placement.formats.def_text import PLACEMENT, Statement, Text
 from tpuml.placement.formats.lef import Library, Master
 from tpuml.placement.formats.names import Names
-from tpuml.placement.types import ORIENTATIONS, Design, Nets, Placement, Rows, Tracks
+from tpuml.placement.types import Design, Nets, Placement, Rows, Tracks
 
 _OPENROAD = {"N": "R0", "FN": "MY", "FS": "MX", "S": "R180", "W": "R90", "E": "R270", "FW": "MXR90", "FE": "MYR90"}
 _CONNECTION = re.compile(r"\(\s*(\S+)\s+(\S+?)\s*(?:\+\s*SYNTHESIZED\s*)?\)")
@@ -27,7 +28,7 @@ TCL = outputs.Kind(
 )
 
 
-class Source(NamedTuple):
+class DefText(NamedTuple):
     """The first nodes of the design are these components."""
 
     text: str
@@ -50,7 +51,8 @@ def read(path: Path, lefs: Sequence[Path]) -> Design:
         names, masters = _components(text, components, library)
         corner, facing, fixed = _placements(text, components)
         pin_names, pin_position = _io_pins(text)
-        die, rows = _die(text), _rows(text, library)
+        die = _die(text)
+        rows = _rows(text, library)
         blockages = np.array(_blockages(text) + _notches(die)).reshape(-1, 4)
         size = np.array([master.size for master in masters]).reshape(-1, 2)
         nets = _nets(text, Names(names), masters, Names(pin_names))
@@ -79,31 +81,39 @@ def read(path: Path, lefs: Sequence[Path]) -> Design:
         symmetry=extended(np.array([master.symmetry for master in masters], bool).reshape(-1, 3), False),
         tracks=Tracks(*(extended(values, 1) for values in tracks)),
         sources=[path, *lefs],
-        native=Source(text.original, text.units, components),
+        native=DefText(text.original, text.units, components),
     )
 
 
 def read_placement(design: Design, path: Path) -> Placement:
-    text, names, faults = Text(path), Names(design.names), []
+    text = Text(path)
+    names = Names(design.names)
+    faults = []
     components = list(text.section("COMPONENTS"))
-    position, orientation = np.where(design.movable[:, None], np.nan, design.position), design.orientation.copy()
+    position = np.where(design.movable[:, None], np.nan, design.position)
+    orientation = design.orientation.copy()
     for component, corner, facing in zip(components, *_placements(text, components)[:2], strict=True):
         node = names.find(name := "".join(component.text.split()[:1]))
         if node is None:
             faults.append(f"places {name!r}, which the design lacks")
         else:
-            position[node], orientation[node] = corner, facing
+            position[node] = corner
+            orientation[node] = facing
     return Placement(design, position, orientation, faults=faults[:5])
 
 
 def dump_placement(placement: Placement) -> str:
-    (text, units, components), pieces, copied = placement.design.native, [], 0
+    text, units, components = placement.design.native
+    pieces = []
+    copied = 0
     for node in np.flatnonzero(placement.design.movable).tolist():
-        statement, (x, y) = components[node], (placement.position[node] * units).tolist()
+        statement = components[node]
+        x, y = (placement.position[node] * units).tolist()
         old = PLACEMENT.search(statement.text)
         start, stop = old.span() if old else [len(statement.text.rstrip())] * 2
         status = old[1] if old and old[1] else "PLACED"
-        clause = f"{'' if old else ' '}+ {status} ( {round(x)} {round(y)} ) {ORIENTATIONS[placement.orientation[node]]}"
+        facing = orientations.NAMES[placement.orientation[node]]
+        clause = f"{'' if old else ' '}+ {status} ( {round(x)} {round(y)} ) {facing}"
         pieces += [text[copied : statement.start + start], clause]
         copied = statement.start + stop
     return "".join([*pieces, text[copied:]])
@@ -119,17 +129,21 @@ def dump_tcl(placement: Placement) -> str:
     lines = []
     for node in np.flatnonzero(placement.design.macro).tolist():
         name = re.sub(r'([\\\[\]{}$";#])', r"\\\1", placement.design.names[node])
-        (x, y), facing = placement.position[node], _OPENROAD[ORIENTATIONS[placement.orientation[node]]]
+        x, y = placement.position[node]
+        facing = _OPENROAD[orientations.NAMES[placement.orientation[node]]]
         lines.append(f"place_macro -macro_name {name} -location {{{x:.10g} {y:.10g}}} -orientation {facing}\n")
     return "".join(lines)
 
 
 def _components(text: Text, components: list[Statement], library: Library) -> tuple[list[str], list[Master]]:
-    names, masters = [], []
+    names = []
+    masters = []
     for component in components:
         name, kind = [*component.text.split(None, 2), "", ""][:2]
         if kind not in library.masters:
-            raise text.error(component, f"uses the cell type {kind!r}, which no LEF defines; name its file with --lef")
+            raise text.error(
+                component, f"uses the cell type {kind!r}, which no LEF defines; name its file with {option('lef')}"
+            )
         names.append(name)
         masters.append(library.masters[kind])
     return names, masters
@@ -144,21 +158,24 @@ def _placements(text: Text, components: list[Statement]) -> tuple[np.ndarray, np
 
 def _io_pins(text: Text) -> tuple[list[str], np.ndarray]:
     """Each pin's name, and the middle of its first shape; NaN if it is not placed."""
-    names, positions = [], []
+    names = []
+    positions = []
     for pin in text.section("PINS"):
-        where, shape = text.where(pin), re.search(r"(?i)\+\s*LAYER[^+]*", pin.text)
+        where = text.where(pin)
+        shape = re.search(r"(?i)\+\s*LAYER[^+]*", pin.text)
         middle = np.mean((text.points(pin, shape[0]) if shape else None) or [(0, 0)], axis=0)
         if where:
-            middle = (middle[::-1] if where.orientation & 4 else middle) * np.where(
-                where.orientation & np.array([1, 2]), -1, 1
-            )
+            middle = orientations.applied(middle, where.orientation)
         names.append("".join(pin.text.split()[:1]))
         positions.append(middle + (where[:2] if where else np.nan))
     return names, np.array(positions).reshape(-1, 2) / text.units
 
 
 def _nets(text: Text, names: Names, masters: list[Master], io_pins: Names) -> Nets:
-    first, nodes, offsets, weights = [0], [], [], []
+    first = [0]
+    nodes = []
+    offsets = []
+    weights = []
     for net in text.section("NETS"):
         if re.search(r"(?i)\+\s*USE\s+(?:POWER|GROUND)", net.text):
             continue
@@ -172,7 +189,8 @@ def _nets(text: Text, names: Names, masters: list[Master], io_pins: Names) -> Ne
             node = names.find(owner)
             if node is None or pin not in masters[node].pins:
                 raise text.error(net, f"connects the pin {pin!r} of {owner!r}, which the design lacks; fix the name")
-            (x, y), (width, height) = masters[node].pins[pin], masters[node].size or (0, 0)
+            x, y = masters[node].pins[pin]
+            width, height = masters[node].size or (0, 0)
             nodes.append(node)
             offsets.append((x - width / 2, y - height / 2))
         weight = re.search(r"(?i)\+\s*WEIGHT\s+(\S+)", net.text)
@@ -190,12 +208,20 @@ def _rows(text: Text, library: Library) -> Rows | None:
             row.text,
         )
         if not match or min(library.sites.get(match[1], (0,))) <= 0:
-            raise text.error(row, "is a row whose site no LEF defines; name the technology LEF with --lef")
-        (width, height), facing = library.sites[match[1]], text.orientation(row, match[4])
+            raise text.error(row, f"is a row whose site no LEF defines; name the technology LEF with {option('lef')}")
+        width, height = library.sites[match[1]]
+        facing = text.orientation(row, match[4])
         x, y, step_x, step_y = (text.number(row, match[group] or "0") / text.units for group in (2, 3, 7, 8))
         for level in range(int(match[6] or 1)):
             runs.append(
-                (x, y + level * (step_y or height), height, abs(step_x) or width, int(match[5] or 1), facing & 3)
+                (
+                    x,
+                    y + level * (step_y or height),
+                    height,
+                    abs(step_x) or width,
+                    int(match[5] or 1),
+                    facing & ~orientations.TURN,
+                )
             )
     return Rows(*map(np.array, zip(*runs, strict=True))) if runs else None
 
@@ -209,7 +235,8 @@ def _notches(die: np.ndarray) -> list[tuple[float, ...]]:
     """The parts of a rectilinear die's bounding box that are not die."""
     if len(die) <= 4:
         return []
-    (xs, ys), ends = map(np.unique, die.T), np.roll(die, 1, axis=0)
+    xs, ys = map(np.unique, die.T)
+    ends = np.roll(die, 1, axis=0)
     notches: list[tuple[float, ...]] = []
     for left, right in pairwise(xs):
         for bottom, top in pairwise(ys):
@@ -232,7 +259,8 @@ def _blockages(text: Text) -> list[tuple[float, ...]]:
 
 def _tracks(text: Text, library: Library, masters: list[Master]) -> Tracks:
     """Where a macro may stand so that most of its signal pins lie on tracks of their layer's preferred direction."""
-    grid, found = max(1, round(library.grid * text.units)), {}
+    grid = max(1, round(library.grid * text.units))
+    found = {}
     for statement in text.statements("TRACKS"):
         if match := re.match(
             r"(?is)TRACKS\s+([XY])\s+(-?\d{1,15})\s+DO\s+\d+\s+STEP\s+([1-9]\d{0,14})\b.*?LAYER\s(.*)", statement.text

@@ -8,23 +8,25 @@ import numpy as np
 from tpuml.core.errors import InputError, listed
 from tpuml.core.io import files
 from tpuml.placement.formats.names import Names
-from tpuml.placement.settings import Problem
+from tpuml.placement.settings import Reading
 from tpuml.placement.types import Design, Placement, Rows
 
 WHITE_SPACE = 0.15
 """Of the square that a design without an outline gets, as a share of its nodes' area."""
 
 
-def pose(design: Design, options: Problem) -> Design:
+def apply_options(design: Design, options: Reading) -> Design:
     design = _with_core(design, options.outline)
-    macro, sources = design.macro, design.sources
+    macro = design.macro
+    sources = design.sources
     if options.free_macros:
         far = design.position + Placement.given(design).size
         inside = np.all((design.position >= design.core[:2]) & (far <= design.core[2:]), axis=1)
         row = design.rows.height.min() if design.rows else 0
         macro = macro | (design.blocks & inside & (design.size[:, 1] > row))
     if options.nodes:
-        macro, sources = _named(design, options.nodes), [*sources, options.nodes]
+        macro = _named(design, options.nodes)
+        sources = [*sources, options.nodes]
     return replace(
         design,
         macro=macro,
@@ -36,6 +38,11 @@ def pose(design: Design, options: Problem) -> Design:
         density=options.density,
         sources=sources,
     )
+
+
+def roles(size: np.ndarray, fixed: np.ndarray, pitch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Which nodes block, and which are macros, where only their size beside a site's and a row's tells."""
+    return fixed & (size > pitch).any(axis=1) & size.all(axis=1), ~fixed & (size[:, 1] > pitch[1])
 
 
 def _named(design: Design, path: Path) -> np.ndarray:
@@ -53,7 +60,8 @@ def _with_core(design: Design, outline: tuple[float, float] | None) -> Design:
     if not outline and not np.isnan(design.core).any():
         return design
     movable = design.size[~design.fixed]
-    area, largest = movable.prod(axis=1).sum(), movable.max(axis=0, initial=0)
+    area = movable.prod(axis=1).sum()
+    largest = movable.max(axis=0, initial=0)
     pads = design.position[design.fixed & ~np.isnan(design.position[:, 0])]
     span = np.ptp(pads, axis=0) if len(pads) else np.zeros(2)
     if outline:
@@ -64,7 +72,8 @@ def _with_core(design: Design, outline: tuple[float, float] | None) -> Design:
     else:
         side = max(np.sqrt(area * (1 + WHITE_SPACE)), largest.max())
         core = np.array([0, 0, side, side])
-    cells, rows = design.size[~design.fixed & ~design.macro], None
+    cells = design.size[~design.fixed & ~design.macro]
+    rows = None
     if design.rows:
         rows = Rows.filling(core, design.rows.height.min(), design.rows.site.min())
     elif len(cells) and not design.soft:

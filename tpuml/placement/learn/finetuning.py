@@ -9,19 +9,21 @@ import jax.numpy as jnp
 import numpy as np
 
 from tpuml.core import hosts
-from tpuml.core.errors import InputError, located
+from tpuml.core.errors import InputError, located, option
 from tpuml.core.io import buckets, files, outputs
-from tpuml.core.settings import override
+from tpuml.core.runtime.clock import Stopwatch
+from tpuml.core.settings import checked
 from tpuml.core.store import model_file
-from tpuml.core.store.model_file import Model
+from tpuml.core.store.model_file import Model, ModelLike
 from tpuml.core.train.objective import Batch, Evaluation, Metrics, Objective, Plan
 from tpuml.core.train.trainer import Trainer
 from tpuml.core.values import Tree
 from tpuml.placement import formats
-from tpuml.placement.learn import training
+from tpuml.placement.learn import imitation, records
 from tpuml.placement.macros.netlist import Layout, Macros, extract, to_placement, wirelength
 from tpuml.placement.policy import features, sampling, trained
-from tpuml.placement.settings import FINETUNING_PRESETS, TASK, Finetuning, Network
+from tpuml.placement.policy.layouts import from_cells
+from tpuml.placement.settings import FEATURES_VERSION, FINETUNING_PRESETS, TASK, Finetuning, Network
 from tpuml.placement.types import Design, Placement
 
 _Loaded = tuple[features.Episode, list[int]]
@@ -31,21 +33,30 @@ _Loaded = tuple[features.Episode, list[int]]
 def finetune(
     design: Design,
     out: files.PathLike,
-    settings: Finetuning = FINETUNING_PRESETS["default"],
+    settings: Finetuning | None = None,
     *,
-    model: Model | files.PathLike | None = None,
+    model: ModelLike | None = None,
     from_scratch: bool = False,
     progress: bool = False,
 ) -> Placement:
-    """Tune in the folder `out`, or continue there. The best rollout is returned, and written to `out/best.pl`.
+    """Tune the policy to one design's macros, or continue doing so, and return its best rollout.
 
-    With `from_scratch`, the policy has the model's shape and circuit token, but fresh weights.
+    Args:
+        design: Only its macros move.
+        out: The run's folder. The best rollout is written there too, as `best.pl` or in the design's own format.
+        settings: One of `FINETUNING_PRESETS`, perhaps changed with `dataclasses.replace`. By default, `default`.
+        model: A run, a model file or a trained model to start from. By default, the shipped weights.
+        from_scratch: Keep the model's shape and circuit token, but start from fresh weights.
+        progress: Show a progress bar.
     """
-    design, (start, network) = replace(design, macros_only=True), trained.load(model)
+    watch = Stopwatch()
+    settings = checked(settings or FINETUNING_PRESETS["default"])
+    design = replace(design, macros_only=True)
+    start, network = trained.load(model)
     with located(design.name):
         if not design.macro.any():
-            raise InputError("has no macros to place; name some with --nodes or --free-macros")
-        objective = FinetuningObjective(extract(design), override(settings, {}), start, network, from_scratch)
+            raise InputError(f"has no macros to place; name some with {option('nodes')} or {option('free_macros')}")
+        objective = FinetuningObjective(extract(design), settings, start, network, from_scratch)
     target = buckets.locate(out) / f"best{formats.output_suffix(design)}"
     if not buckets.is_remote(target):
         outputs.refuse_inputs([target], design.sources)
@@ -58,27 +69,33 @@ def finetune(
             with buckets.staged(target) as path:
                 formats.write(best_of(state), path)
 
-    start_from = None if from_scratch else start
-    _, state = Trainer(objective).fit(out, start_from=start_from, progress=progress, conclude=write_best)
-    return replace(best_of(state), policy="learned", samples=int(state["rollouts"]))
+    init_from = None if from_scratch else start
+    _, state = Trainer(objective).fit(out, init_from=init_from, progress=progress, conclude=write_best)
+    return replace(best_of(state), policy="learned", samples=int(state["rollouts"])).timed(watch)
 
 
 class FinetuningObjective(Objective):
     """Its state is the replay buffer, the count of rollouts, the round's batch and the best layout."""
 
     task = TASK
+    features_version = FEATURES_VERSION
     settings: Finetuning
     may_change = (*Objective.may_change, "rollouts")
 
     def __init__(
         self, netlist: Macros, settings: Finetuning, start: Model, network: Network, from_scratch: bool
     ) -> None:
-        self.settings, self._macros, self._start, self._network = settings, netlist, start, network
+        self.settings = settings
+        self._macros = netlist
+        self._start = start
+        self._network = network
         origin = f"{model_file.fingerprint(start.weights)} {from_scratch}".encode()
-        self.data = hashlib.sha256(b"".join(array.tobytes() for array in netlist) + origin).hexdigest()
-        self._posed = features.pose(netlist, network)
-        self._steps = min(network.context, len(self._posed.episode.steps.real))
-        self._token = sampling.circuit_token(start.weights["token"], network, netlist, self._posed.order)
+        self.data = hashlib.sha256(
+            b"".join(array.tobytes() for array in records.of_macros(netlist).values()) + origin
+        ).hexdigest()
+        self._gridded = features.on_grid(netlist, network)
+        self._steps = min(network.context, len(self._gridded.episode.steps.real))
+        self._token = sampling.circuit_token(start.weights["token"], network, netlist, self._gridded.order)
 
     @property
     def expected_steps(self) -> int:
@@ -86,7 +103,7 @@ class FinetuningObjective(Objective):
         return min(self.settings.steps, 1 + rounds * self.settings.updates)
 
     def init(self, key: jax.Array) -> Tree:
-        return sampling.init(self._network, self._posed.episode, key)
+        return sampling.init(self._network, self._gridded.episode, key)
 
     def init_state(self, weights: Tree) -> dict[str, Tree]:
         return {
@@ -101,9 +118,9 @@ class FinetuningObjective(Objective):
         return Plan(step, (self._steps,), range(self.settings.episodes))
 
     def load(self, plan: Plan) -> _Loaded:
-        return features.with_steps(self._posed.episode, self._steps), list(plan.records)
+        return features.with_steps(self._gridded.episode, self._steps), list(plan.records)
 
-    def collect(self, weights: Tree, state: Tree, loaded: _Loaded, step: int) -> tuple[Batch, Tree, Metrics]:
+    def make_batch(self, weights: Tree, state: Tree, loaded: _Loaded, step: int) -> tuple[Batch, Tree, Metrics]:
         if (step - 1) % self.settings.updates == 0:
             state = self._new_round(jax.device_get(weights), state, step)
         episode, slots = loaded
@@ -111,37 +128,44 @@ class FinetuningObjective(Objective):
         return batch, state, {"rollouts": state["rollouts"], "best_hpwl": state["lengths"].min()}
 
     def _new_round(self, weights: Tree, state: Tree, step: int) -> Tree:
-        settings, state = self.settings, jax.tree.map(np.array, state)
-        lengths, done = state["lengths"], int(state["rollouts"])
+        settings = self.settings
+        state = jax.tree.map(np.array, state)
+        lengths = state["lengths"]
+        done = int(state["rollouts"])
         samples = range(done, min(settings.rollouts, done + (settings.round if done else settings.buffer)))
         roll_out = partial(
-            sampling.rollouts, self._network, sampling.Learned(weights, self._token), self._posed, settings.seed
+            sampling.rollouts, self._network, sampling.Learned(weights, self._token), self._gridded, settings.seed
         )
         for cells in hosts.shared_work(lambda own: list(roll_out(own)), samples):  # type: ignore[arg-type]
-            layout = sampling.layout(self._macros, self._posed, cells)
-            length, worst = wirelength(self._macros, layout), lengths.argmax()
+            layout = from_cells(self._macros, self._gridded, cells)
+            length = wirelength(self._macros, layout)
+            worst = lengths.argmax()
             if length < lengths.min():
                 state["best_corner"] = layout.corner
             if length < lengths[worst]:
-                state["cells"][worst], lengths[worst] = cells[: self._steps], length
+                state["cells"][worst] = cells[: self._steps]
+                lengths[worst] = length
         score = -(lengths - lengths.min()) / (lengths.min() or 1)
         odds = np.exp(settings.sharpness * np.maximum(score, -1e3)) * np.isfinite(lengths)
         drawn = self.random(step).choice(len(odds), settings.episodes, p=odds / odds.sum())
         return {**state, "drawn": drawn, "rollouts": np.array(samples.stop)}
 
     def loss(self, weights: Tree, batch: Batch, key: jax.Array) -> tuple[jax.Array, Metrics]:
-        (token, episode), network = batch.shared, self._network
+        token, episode = batch.shared
+        network = self._network
 
-        def of_episode(cells: jax.Array, key: jax.Array) -> sampling.Imitation:
-            return sampling.imitate(network, sampling.Learned(weights, token), episode, cells, network.temperature, key)
+        def of_episode(cells: jax.Array, key: jax.Array) -> imitation.Imitation:
+            return imitation.imitate(
+                network, sampling.Learned(weights, token), episode, cells, network.temperature, key
+            )
 
         sums = jax.vmap(of_episode)(batch.slots, jax.random.split(key, len(batch.weight)))
-        cross_entropy, metrics = training.cloning_loss(sums, batch.weight)
+        cross_entropy, metrics = imitation.cloning_loss(sums, batch.weight)
         shortfall = jnp.maximum(0, self.settings.entropy_floor - metrics["entropy"])
         return cross_entropy + self.settings.entropy_weight * shortfall, metrics
 
     def evaluate(self, weights: Tree, state: Tree) -> Evaluation:
-        return Evaluation(None, *training.judge(self._macros, Layout.upright(state["best_corner"])))
+        return Evaluation(None, *imitation.judge(self._macros, Layout.upright(state["best_corner"])))
 
     def done(self, state: Tree) -> bool:
         return bool(state["rollouts"] >= self.settings.rollouts)

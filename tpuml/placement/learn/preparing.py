@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from tpuml.core.errors import InputError, located
+from tpuml.core.errors import InputError, located, option
 from tpuml.core.io import files, npz
 from tpuml.core.runtime import kernels
 from tpuml.core.settings import Share, check_naturals
 from tpuml.core.store import shard_writer
 from tpuml.core.values import several
 from tpuml.placement import formats
+from tpuml.placement.learn import records
 from tpuml.placement.macros import annealing
 from tpuml.placement.macros.legaliser import legalise
 from tpuml.placement.macros.netlist import Layout, Macros, extract, to_layout
@@ -27,29 +28,69 @@ _EXPERT_MOVES = 5000
 _ROOMY = 0.7
 """The expert anneals whole-cell footprints, which the policy can copy, if they fill less of the grid than this."""
 
-Source = files.PathLike | Design
+DesignLike = files.PathLike | Design
 
 
 def prepare(
-    inputs: Source | Iterable[Source],
+    inputs: DesignLike | Iterable[DesignLike],
     out: files.PathLike,
     *,
-    valid: Source | Iterable[Source] = (),
+    valid: DesignLike | Iterable[DesignLike] = (),
     episodes: int = EPISODES,
     expert: Expert = "anneal",
     demonstrations: files.Paths = (),
     seed: int = 0,
-    share: Share | None = None,
+    lef: files.Paths = (),
+    plc: files.PathLike | None = None,
+    macros_only: bool = False,
+    nodes: files.PathLike | None = None,
+    count_fixed: bool = False,
+    free_macros: bool = False,
+    halo: tuple[float, float] = (0, 0),
+    outline: tuple[float, float] | None = None,
+    density: float = 1.0,
+    processes: int = 1,
+    process_id: int = 0,
     progress: bool = False,
-    **problem: Any,
 ) -> Path:
-    """Write each design's macro netlist with `episodes` of the expert, and any demonstrations of it, as shards.
+    """Write each design's macros and episodes of placing them as shards, and return their folder.
 
-    A demonstration is a finished placement or an `.npz` of grid actions, named after its design: `NAME.anything.pl`.
-    Further options are those of `read`.
+    Args:
+        inputs: Designs, their files, or folders. A folder's `valid/` is for validation. The keywords from `lef` to
+            `density` are those of `read`, and apply to files.
+        out: The folder of shards.
+        valid: The same, for validation.
+        episodes: Episodes of the expert per design.
+        expert: The annealer, or the greedy wire-mask rule.
+        demonstrations: Finished placements or `.npz` files of grid actions, each named `DESIGN.anything.pl` or `.npz`.
+        seed: Seed of the expert.
+        lef: The LEF files of a DEF design. By default, those beside it.
+        plc: The `.plc` of a Circuit Training netlist. By default, `initial.plc` or the only one beside it.
+        macros_only: Move only macros, and count only their pins.
+        nodes: The same for the nodes named in this file, one a line.
+        count_fixed: Also count the pins of fixed nodes in the macro wirelength.
+        free_macros: Make the fixed macros inside the core movable.
+        halo: The least gap around a macro, in x and in y.
+        outline: Width and height of the area to place in.
+        density: The share of the free area that cells should fill at most, anywhere.
+        processes: How many machines share the work. Each makes the same call, with a shared `out`.
+        process_id: This one's number, from 0.
+        progress: Show a progress bar.
     """
-    sources, shown = _sources(several(inputs), several(valid)), list(map(files.existing, several(demonstrations)))
+    sources = _sources(several(inputs), several(valid))
+    shown = list(map(files.existing, several(demonstrations)))
     check_naturals(episodes=episodes, seed=seed)
+    reading: dict[str, Any] = {
+        "lef": several(lef or ()),
+        "plc": plc,
+        "macros_only": macros_only,
+        "nodes": nodes,
+        "count_fixed": count_fixed,
+        "free_macros": free_macros,
+        "halo": halo,
+        "outline": outline,
+        "density": density,
+    }
     names = [source.name if isinstance(source, Design) else formats.design_name(Path(source)) for _, source in sources]
     owned = [[path for path in shown if len(sources) == 1 or path.name.startswith(f"{name}.")] for name in names]
     if unused := [path for path in shown if not any(path in own for own in owned)]:
@@ -57,7 +98,7 @@ def prepare(
 
     def make(job: shard_writer.Job) -> shard_writer.Entry:
         source = sources[job.source][1]
-        design = source if isinstance(source, Design) else formats.read(source, **problem)
+        design = source if isinstance(source, Design) else formats.read(source, **reading)
         with located(design.name):
             netlist = extract(replace(design, macros_only=True))
             if not len(netlist.weight):
@@ -65,27 +106,34 @@ def prepare(
             corners = list(_expert(netlist, expert, episodes if job.split == "train" else 0, (seed, job.source)))
         corners += [corner for path in owned[job.source] for corner in _demonstrated(design, netlist, path)]
         if job.split == "train" and not corners:
-            raise InputError(f"{design.name}: has no episode to learn from; raise --episodes or add --demonstrations")
+            remedy = f"raise {option('episodes')} or add {option('demonstrations')}"
+            raise InputError(f"{design.name}: has no episode to learn from; {remedy}")
         incidence = ordering.incidence(netlist)
         sizes = {"macros": len(netlist.size), "nets": len(netlist.weight), "slots": incidence.sum(axis=0).max()}
         sizes["pairs"] = (incidence.sum(axis=1) ** 2).sum() // 2
-        records = [netlist._asdict(), *({"corner": corner} for corner in corners)]
-        return shard_writer.Entry(design.name, sizes, records, also_read=design.sources)
+        stored = [records.of_macros(netlist), *map(records.of_episode, corners)]
+        return shard_writer.Entry(design.name, sizes, stored, also_read=design.sources)
 
     jobs = [
         shard_writer.Job(split, index, [] if isinstance(source, Design) else [*_siblings(Path(source)), *owned[index]])
         for index, (split, source) in enumerate(sources)
     ]
-    options = {"episodes": episodes, "expert": expert, "seed": seed, **problem}
-    return shard_writer.write(out, shard_writer.Recipe(task=TASK, make=make, options=options), jobs, share, progress)
+    options = {"episodes": episodes, "expert": expert, "seed": seed, **reading}
+    return shard_writer.write(
+        out,
+        shard_writer.Recipe(task=TASK, make=make, options=options),
+        jobs,
+        Share(processes=processes, process_id=process_id),
+        progress,
+    )
 
 
 def _siblings(design: Path) -> list[Path]:
     return sorted({design, *design.parent.glob(f"{glob.escape(files.stem(design))}.*")})
 
 
-def _sources(inputs: list[Source], valid: list[Source]) -> list[tuple[str, Source]]:
-    given: dict[str, list[Source]] = {"train": inputs, "valid": valid}
+def _sources(inputs: list[DesignLike], valid: list[DesignLike]) -> list[tuple[str, DesignLike]]:
+    given: dict[str, list[DesignLike]] = {"train": inputs, "valid": valid}
     if not any(isinstance(source, Design) for source in inputs + valid):
         found = files.find_splits(inputs, valid, formats.SUFFIXES)  # type: ignore[arg-type]
         given = {split: list(formats.distinct(paths)) for split, paths in found.items()}
@@ -96,11 +144,13 @@ def _expert(netlist: Macros, expert: Expert, episodes: int, seeds: tuple[int, in
     network = Network()
     if expert == "greedy":
         from tpuml.placement.policy import sampling  # only this expert needs JAX
+        from tpuml.placement.policy.layouts import from_cells
 
-        posed, seed = features.pose(netlist, network), int(kernels.streams(1, *seeds)[0, 0]) % 2**32
+        gridded = features.on_grid(netlist, network)
+        seed = int(kernels.streams(1, *seeds)[0, 0]) % 2**32
         return (
-            sampling.layout(netlist, posed, cells).corner
-            for cells in sampling.rollouts(network, None, posed, seed, range(episodes))
+            from_cells(netlist, gridded, cells).corner
+            for cells in sampling.rollouts(network, None, gridded, seed, range(episodes))
         )
     grid = features.grid_size(network, len(netlist.size))
     footprints = features.footprints(netlist, grid)
@@ -151,6 +201,6 @@ def _named_order(design: Design, names: np.ndarray, path: Path) -> np.ndarray:
     index = {design.names[node]: macro for macro, node in enumerate(np.flatnonzero(design.macro).tolist())}
     if unknown := [name for name in map(str, names.ravel()) if name not in index]:
         raise InputError(
-            f"{path}: `order` names {unknown[0]!r}, which is not a macro of {design.name}; list it in --nodes"
+            f"{path}: `order` names {unknown[0]!r}, which is not a macro of {design.name}; list it in {option('nodes')}"
         )
     return np.array([index[str(name)] for name in names.ravel()])

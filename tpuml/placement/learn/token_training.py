@@ -18,10 +18,10 @@ from tpuml.core.store.model_file import Model
 from tpuml.core.store.shards import Item, Shards
 from tpuml.core.train.objective import Batch, Evaluation, Metrics, Objective, Plan
 from tpuml.core.values import Tree
-from tpuml.placement.macros.netlist import Macros
+from tpuml.placement.learn import records
 from tpuml.placement.policy import autoencoder, features
 from tpuml.placement.policy.autoencoder import GraphEncoder
-from tpuml.placement.settings import TASK, Network, Settings
+from tpuml.placement.settings import FEATURES_VERSION, TASK, Network, Settings
 
 _HELD_OUT = {"valid": (0.0, 0.05), "test": (0.05, 0.15)}
 """The stretch of each circuit's shuffled edges that training never sees."""
@@ -58,17 +58,21 @@ class _Circuit(NamedTuple):
 
 def link_scores(positive: np.ndarray, negative: np.ndarray) -> tuple[float, float]:
     """Area under the ROC curve, and average precision."""
-    scores, count = np.concatenate([positive, negative]), len(positive)
+    scores = np.concatenate([positive, negative])
+    count = len(positive)
     area = (rankdata(scores)[:count].sum() - count * (count + 1) / 2) / (count * len(negative))
     return float(area), float(np.mean(rankdata(-positive, "max") / rankdata(-scores, "max")[:count]))
 
 
 class TokenObjective(Objective):
     task = TASK
+    features_version = FEATURES_VERSION
     settings: TokenSettings
 
     def __init__(self, shards: Shards, settings: TokenSettings) -> None:
-        self.shards, self.settings, self.data = shards, settings, shards.manifest["sha256"]
+        self.shards = shards
+        self.settings = settings
+        self.data = shards.manifest["sha256"]
         nodes, pairs = (max(item.sizes[name] for item in shards.train) for name in ("macros", "pairs"))
         nodes = min(settings.network.context, nodes)
         self._bucket = padding.bucket(nodes + 1, 8, 64), autoencoder.edge_bucket(min(pairs, nodes * (nodes - 1) // 2))
@@ -76,7 +80,8 @@ class TokenObjective(Objective):
 
     def _read(self, index: int) -> _Circuit:
         item: Item = self.shards.train[index]
-        macros, network = Macros(**self.shards.read(item)), self.settings.network
+        macros = records.read_macros(self.shards, item)
+        network = self.settings.network
         graph = features.circuit_graph(macros, features.placing_order(macros, network)[: network.context])
         edges = np.random.default_rng(index).permutation(np.column_stack([graph.senders, graph.receivers]))
         return _Circuit(padding.single(graph.nodes, *edges[int(_HELD_OUT["test"][1] * len(edges)) :].T), edges)
@@ -105,13 +110,15 @@ class TokenObjective(Objective):
             return jnp.sum(own[graph.senders] * own[graph.receivers], axis=1)
 
         edge = (jnp.arange(batch.slots.senders.shape[1]) < batch.slots.n_edge[:, :1]) * batch.weight[:, None]
-        nodes, links = real.sum(), jnp.maximum(2 * edge.sum(), 1)
+        nodes = real.sum()
+        links = jnp.maximum(2 * edge.sum(), 1)
         favour = (nodes**2 - links) / links
 
         def as_positive(logit: jax.Array) -> jax.Array:  # every pair is first counted as a negative
             return favour * jax.nn.softplus(-logit) - jax.nn.softplus(logit)
 
-        flat, counted = code.reshape(-1, code.shape[-1]), real.ravel()
+        flat = code.reshape(-1, code.shape[-1])
+        counted = real.ravel()
         total = counted @ optax.sigmoid_binary_cross_entropy(flat @ flat.T, 0.0) @ counted
         total += 2 * jnp.sum(edge * as_positive(jax.vmap(linked)(batch.slots, code)))
         total += jnp.sum(real * as_positive(jnp.sum(code**2, axis=-1)))
@@ -125,12 +132,15 @@ class TokenObjective(Objective):
         code = np.concatenate(
             [np.asarray(_embed(weights, g))[:n] for g, n in zip(self._padded(circuits), sizes, strict=True)]
         )
-        first, random, metrics = np.cumsum(sizes) - sizes, np.random.default_rng(0), {}
+        first = np.cumsum(sizes) - sizes
+        random = np.random.default_rng(0)
+        metrics = {}
         known = np.concatenate([circuit.edges + start for circuit, start in zip(circuits, first, strict=True)])
         for split, (low, high) in _HELD_OUT.items():
             held = [c.edges[int(low * len(c.edges)) : int(high * len(c.edges))] for c in circuits]
             home = np.repeat(np.arange(len(circuits)), [len(edges) for edges in held])
-            positive, twice = np.concatenate(held) + first[home, None], np.tile(home, 4)[:, None]
+            positive = np.concatenate(held) + first[home, None]
+            twice = np.tile(home, 4)[:, None]
             drawn = {
                 "": random.integers(len(code), size=(len(twice), 2)),
                 "_within": first[twice] + random.integers(sizes[twice], size=(len(twice), 2)),

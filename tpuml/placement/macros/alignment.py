@@ -3,6 +3,7 @@
 import numpy as np
 
 from tpuml.core.errors import InputError
+from tpuml.core.runtime.supervisor import Flag
 from tpuml.placement.macros.legaliser import legalise
 from tpuml.placement.macros.netlist import Layout, Macros
 from tpuml.placement.types import Design
@@ -10,7 +11,7 @@ from tpuml.placement.types import Design
 _EPSILON = 1e-6
 
 
-def aligned(design: Design, macros: Macros, layout: Layout, overdue: np.ndarray | None = None) -> Layout:
+def aligned(design: Design, macros: Macros, layout: Layout, overdue: Flag | None = None) -> Layout:
     """A legal layout near this one. Among cells, macros take whole sites and rows, so that they waste none."""
     tracks = design.tracks
     # A macro gets room to shift by up to one pitch onto its tracks.
@@ -20,7 +21,8 @@ def aligned(design: Design, macros: Macros, layout: Layout, overdue: np.ndarray 
         pitch = np.array([design.rows.site.min(), design.rows.height.min()])
         cells = macros.obstacles / np.tile(pitch, 2)
         obstacles = np.hstack([np.floor(cells[:, :2] + _EPSILON), np.ceil(cells[:, 2:] - _EPSILON)])
-        whole, canvas = np.ceil(size / pitch - _EPSILON), np.floor(macros.canvas / pitch + _EPSILON)
+        whole = np.ceil(size / pitch - _EPSILON)
+        canvas = np.floor(macros.canvas / pitch + _EPSILON)
         if np.all(whole <= canvas):
             # Counted in sites both ways, so that the nearest place is nearest on the chip.
             scale = np.array([1, max(1, round(pitch[1] / pitch[0]))])

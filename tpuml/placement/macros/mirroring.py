@@ -4,14 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 
+from tpuml.placement import orientations
+from tpuml.placement.metrics.wirelength import spans
 from tpuml.placement.types import Placement
 
 
 def best_mirrored(placement: Placement) -> Placement:
     """Each macro mirrored along any axis on which that shortens its nets, as far as its symmetry and tracks allow."""
-    design, orientation = placement.design, placement.orientation.copy()
+    design = placement.design
+    orientation = placement.orientation.copy()
     nets = design.nets.select(~np.isnan(placement.position[design.nets.node, 0]))
-    pins, net = placement.pin_positions(nets), nets.of_pin
+    pins = placement.pin_positions(nets)
+    net = nets.of_pin
     by_node = np.argsort(nets.node, kind="stable")
     first = np.searchsorted(nets.node[by_node], np.arange(len(orientation) + 1))
     allowed = design.may_mirror & (
@@ -26,11 +30,9 @@ def best_mirrored(placement: Placement) -> Placement:
         mirrored = np.where(
             nets.node[rows, None] == node, 2 * placement.position[node] + design.size[node] - pins[rows], pins[rows]
         )
-        before, after = (
-            nets.weight[touched] @ (np.maximum.reduceat(x, starts) - np.minimum.reduceat(x, starts))
-            for x in (pins[rows], mirrored)
-        )
+        before = nets.weight[touched] @ spans(pins[rows], starts)
+        after = nets.weight[touched] @ spans(mirrored, starts)
         better = (after < before) & allowed[node]
         pins[rows] = np.where(better, mirrored, pins[rows])
-        orientation[node] ^= better @ np.array([1, 2])
+        orientation[node] ^= orientations.of_mirrors(better)
     return replace(placement, orientation=orientation)

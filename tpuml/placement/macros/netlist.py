@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tpuml.core.errors import InputError
+from tpuml.placement import orientations
+from tpuml.placement.metrics.wirelength import boxes
 from tpuml.placement.types import Design, Nets, Placement
 
 EMPTY_BOX = (np.inf, np.inf, -np.inf, -np.inf)
@@ -48,10 +50,14 @@ class Layout(NamedTuple):
 
 def extract(design: Design) -> Macros:
     """The design's macros, and the nets that count between them. Equal nets are merged into one heavier net."""
-    given, halo = Placement.given(design), np.array(design.halo, float)
-    origin, canvas = _origin(design), design.core[2:] - design.core[:2] + halo
+    given = Placement.given(design)
+    halo = np.array(design.halo, float)
+    origin = _origin(design)
+    canvas = design.core[2:] - design.core[:2] + halo
     nets = design.nets.select((design.macro | design.anchors)[design.nets.node])
-    free, at, local = design.macro[nets.node], given.pin_positions(nets) - origin, np.cumsum(design.macro) - 1
+    free = design.macro[nets.node]
+    at = given.pin_positions(nets) - origin
+    local = np.cumsum(design.macro) - 1
     box = np.tile(EMPTY_BOX, (len(nets.weight), 1))
     np.minimum.at(box[:, :2], nets.of_pin[~free], at[~free])
     np.maximum.at(box[:, 2:], nets.of_pin[~free], at[~free])
@@ -59,13 +65,18 @@ def extract(design: Design) -> Macros:
     low = design.position[design.blocks] - design.core[:2]
     obstacles = np.hstack([low, low + given.size[design.blocks] + halo]).clip(0, np.tile(canvas, 2))
     digits = ("".join(filter(str.isdecimal, design.names[node]))[:9] for node in np.flatnonzero(design.macro).tolist())
+    merged, box = _merged(movable, box)
     macros = Macros(
-        design.size[design.macro] + halo,
-        canvas,
-        obstacles[np.all(obstacles[:, 2:] > obstacles[:, :2], axis=1)],
-        *_merged(movable, box),
-        np.array([int(number or 0) for number in digits], np.int64),
-        design.may_mirror[design.macro],
+        size=design.size[design.macro] + halo,
+        canvas=canvas,
+        obstacles=obstacles[np.all(obstacles[:, 2:] > obstacles[:, :2], axis=1)],
+        first=merged.first,
+        macro=merged.node,
+        offset=merged.offset,
+        weight=merged.weight,
+        box=box,
+        number=np.array([int(number or 0) for number in digits], np.int64),
+        may_mirror=design.may_mirror[design.macro],
     )
     _check_room(design, macros)
     return macros
@@ -75,7 +86,7 @@ def _origin(design: Design) -> np.ndarray:
     return design.core[:2] - np.array(design.halo) / 2
 
 
-def _merged(nets: Nets, box: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+def _merged(nets: Nets, box: np.ndarray) -> tuple[Nets, np.ndarray]:
     pins = list(zip(nets.node.tolist(), *nets.offset.T.tolist(), strict=True))
     weights: dict[tuple, float] = {}
     for first, stop, weight, corners in zip(nets.first[:-1], nets.first[1:], nets.weight, box.tolist(), strict=True):
@@ -84,17 +95,17 @@ def _merged(nets: Nets, box: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.nda
         if own and (own[0][0] != own[-1][0] or np.isfinite(corners[0])):
             weights[own, *corners] = weights.get((own, *corners), 0) + weight
     table = np.array([pin for key in weights for pin in key[0]]).reshape(-1, 3)
-    return (
-        np.cumsum([0, *(len(key[0]) for key in weights)]),
-        table[:, 0].astype(np.int64),
-        table[:, 1:].copy(),
-        np.array(list(weights.values()), float),
-        np.array([key[1:] for key in weights]).reshape(-1, 4),
+    merged = Nets(
+        first=np.cumsum([0, *(len(key[0]) for key in weights)]),
+        node=table[:, 0].astype(np.int64),
+        offset=table[:, 1:].copy(),
+        weight=np.array(list(weights.values()), float),
     )
+    return merged, np.array([key[1:] for key in weights]).reshape(-1, 4)
 
 
 def _check_room(design: Design, macros: Macros) -> None:
-    remedy = "give a larger --outline" + (" or a smaller --halo" if any(design.halo) else "")
+    remedy = design.more_room
     width, height = design.core[2:] - design.core[:2]
     for node in np.flatnonzero(design.macro)[np.any(macros.size > macros.canvas, axis=1)]:
         size = " x ".join(f"{side:g}" for side in design.size[node])
@@ -107,16 +118,17 @@ def wirelength(macros: Macros, layout: Layout) -> float:
     if not len(macros.weight):
         return 0.0
     pins = (layout.corner + macros.size / 2)[macros.macro] + layout.mirror[macros.macro] * macros.offset
-    low = np.minimum(np.minimum.reduceat(pins, macros.first[:-1]), macros.box[:, :2])
-    high = np.maximum(np.maximum.reduceat(pins, macros.first[:-1]), macros.box[:, 2:])
-    return float((high - low).sum(axis=1) @ macros.weight)
+    low, high = boxes(pins, macros.first[:-1])
+    spans = np.maximum(high, macros.box[:, 2:]) - np.minimum(low, macros.box[:, :2])
+    return float(spans.sum(axis=1) @ macros.weight)
 
 
 def to_placement(design: Design, layout: Layout) -> Placement:
     """The design with its macros moved, and everything else as given."""
-    position, orientation = design.position.copy(), design.orientation.copy()
+    position = design.position.copy()
+    orientation = design.orientation.copy()
     position[design.macro] = layout.corner + design.core[:2]
-    orientation[design.macro] = (layout.mirror < 0) @ np.array([1, 2])
+    orientation[design.macro] = orientations.of_mirrors(layout.mirror < 0)
     return replace(Placement.given(design), position=position, orientation=orientation)
 
 
@@ -140,5 +152,5 @@ def as_design(macros: Macros) -> Design:
 
 def to_layout(placement: Placement) -> Layout:
     design = placement.design
-    mirror = np.where(placement.orientation[design.macro, None] & [1, 2], -1.0, 1.0)
+    mirror = orientations.signs(placement.orientation[design.macro])
     return Layout(placement.position[design.macro] - design.core[:2], mirror)

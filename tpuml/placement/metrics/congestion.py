@@ -3,6 +3,7 @@
 import numpy as np
 
 from tpuml.placement.metrics.raster import coverage
+from tpuml.placement.metrics.wirelength import boxes
 from tpuml.placement.types import Placement
 
 BINS = 64
@@ -15,11 +16,12 @@ def rudy(placement: Placement) -> np.ndarray:
     """Length of wire per unit of area, in each of 64 x 64 bins. With `macros_only`, only macro pins count."""
     design = placement.design
     counted = ~np.isnan(placement.position[:, 0]) & (design.macro | design.anchors if design.macros_only else True)
-    nets, pitch = design.nets.select(counted[design.nets.node]), (design.core[2:] - design.core[:2]) / BINS
+    nets = design.nets.select(counted[design.nets.node])
+    pitch = (design.core[2:] - design.core[:2]) / BINS
     if not len(nets.weight):
         return np.zeros((BINS, BINS))
     pins = (placement.pin_positions(nets) - design.core[:2]) / pitch
-    low, high = np.minimum.reduceat(pins, nets.first[:-1]), np.maximum.reduceat(pins, nets.first[:-1])
+    low, high = boxes(pins, nets.first[:-1])
     half = np.maximum(high - low, 1) / 2  # a box is at least one bin each way
     wire = nets.weight * ((high - low) @ pitch) / (4 * half.prod(axis=1) * pitch.prod())
     return coverage((low + high) / 2 - half, (low + high) / 2 + half, (BINS, BINS), wire).clip(0)
@@ -34,14 +36,16 @@ def of(placement: Placement) -> float:
     return peak(rudy(placement))
 
 
-def swollen(placement: Placement, swelling: np.ndarray | None, limit: float) -> np.ndarray:
+def inflated(placement: Placement, inflation: np.ndarray | None, limit: float) -> np.ndarray:
     """Factors on the nodes' areas, raised where the congestion is near or above the limit, as far as there is room."""
-    design, core = placement.design, placement.design.core
+    design = placement.design
+    core = placement.design.core
     centre = np.nan_to_num((placement.position + placement.size / 2 - core[:2]) / (core[2:] - core[:2]))
     column, row = (centre * BINS).clip(0, BINS - 1).astype(int).T
     cells = design.movable & ~design.macro
     growing = cells if cells.any() else design.macro
     excess = np.maximum(rudy(placement)[column, row] / (_AIM * limit), 1) ** 2
-    growth, area = ((1 if swelling is None else swelling) * excess - 1) * growing, design.size.prod(axis=1)
+    growth = ((1 if inflation is None else inflation) * excess - 1) * growing
+    area = design.size.prod(axis=1)
     spare = max(0, _FULLEST * (core[2:] - core[:2]).prod() - area @ (design.movable | design.blocks))
     return 1 + growth * min(1, spare / max(area @ growth, 1e-300))

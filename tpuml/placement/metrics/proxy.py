@@ -8,15 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tpuml.core.runtime.kernels import kernel, leaf_kernel
-from tpuml.placement.types import Placement, Routing
+from tpuml.core.runtime.kernels import Record, kernel, leaf_kernel, record, record_type
+from tpuml.placement.types import Placement, Routing, X, Y
 
-CONGESTED_SHARE, DENSE_SHARE = 0.05, 0.1
+CONGESTED_SHARE = 0.05
+DENSE_SHARE = 0.1
 DENSITY_FACTOR = 0.5
 WEIGHT = 0.5
 """Of density and of congestion, beside wirelength."""
-DENSITY = 2
-"""The index of its map; 0 and 1 are the routing directions."""
+HORIZONTAL, VERTICAL, DENSITY = range(3)
+"""The maps."""
+_TALLY = record_type(touched=np.int64)
 
 
 class Costs(NamedTuple):
@@ -49,7 +51,8 @@ class Maps(NamedTuple):
     value: np.ndarray
     is_touched: np.ndarray
     touched: np.ndarray
-    """The count, then the entries."""
+    tally: Record
+    """How much of `touched` is filled."""
     columns: int
     rows: int
     spots: np.ndarray
@@ -57,9 +60,12 @@ class Maps(NamedTuple):
 
 
 def chip(placement: Placement) -> tuple[Chip, Maps]:
-    design, placed = placement.design, ~np.isnan(placement.position[:, 0])
-    routing, nets = design.routing or Routing(), design.nets.select(placed[design.nets.node])
-    (columns, rows), pitch = routing.grid, (design.core[2:] - design.core[:2]) / routing.grid
+    design = placement.design
+    placed = ~np.isnan(placement.position[:, 0])
+    routing = design.routing or Routing()
+    nets = design.nets.select(placed[design.nets.node])
+    columns, rows = routing.grid
+    pitch = (design.core[2:] - design.core[:2]) / routing.grid
     result = Chip(
         centre=np.nan_to_num(placement.position + placement.size / 2 - design.core[:2]),
         half=placement.size / 2 * placed[:, None],
@@ -73,9 +79,15 @@ def chip(placement: Placement) -> tuple[Chip, Maps]:
         macro_use=np.array(routing.macro_use, float),
         smoothing=routing.smoothing,
     )
-    entries, spots = 3 * columns * rows, np.zeros(np.diff(nets.first).max(initial=3), np.int64)
+    entries = 3 * columns * rows
     return result, Maps(
-        np.zeros(entries), np.zeros(entries, bool), np.zeros(entries + 1, np.int64), columns, rows, spots
+        value=np.zeros(entries),
+        is_touched=np.zeros(entries, bool),
+        touched=np.zeros(entries, np.int64),
+        tally=record(_TALLY),
+        columns=columns,
+        rows=rows,
+        spots=np.zeros(np.diff(nets.first).max(initial=3), np.int64),
     )
 
 
@@ -89,7 +101,8 @@ def costs(placement: Placement, wirelength: float) -> Costs:
     state, maps = chip(placement)
     stamp_all(state, maps)
     congestion, density = np.split(maps.value, [DENSITY * maps.columns * maps.rows])
-    wire, dense = wirelength / wire_unit(placement), DENSITY_FACTOR * top(density, DENSE_SHARE).mean()
+    wire = wirelength / wire_unit(placement)
+    dense = DENSITY_FACTOR * top(density, DENSE_SHARE).mean()
     congested = top(congestion, CONGESTED_SHARE).mean()
     return Costs(wire, float(dense), float(congested), float(wire + WEIGHT * (dense + congested)))
 
@@ -110,24 +123,27 @@ def stamp_all(chip: Chip, maps: Maps) -> None:
 def spot_of(chip: Chip, maps: Maps, pin: int) -> int:
     """A pin's grid cell, as column * rows + row."""
     node = chip.node[pin]
-    column = int((chip.centre[node, 0] + chip.offset[pin, 0]) / chip.pitch[0])
-    row = int((chip.centre[node, 1] + chip.offset[pin, 1]) / chip.pitch[1])
+    column = int((chip.centre[node, X] + chip.offset[pin, X]) / chip.pitch[X])
+    row = int((chip.centre[node, Y] + chip.offset[pin, Y]) / chip.pitch[Y])
     return max(0, min(maps.columns - 1, column)) * maps.rows + max(0, min(maps.rows - 1, row))
 
 
 @leaf_kernel
 def stamp_net(chip: Chip, maps: Maps, net: int, sign: float) -> None:
     """Route a net: an L from the driver to each other grid cell, unless there are exactly three cells."""
-    count, amount = 0, sign * chip.weight[net]
+    count = 0
+    amount = sign * chip.weight[net]
     for pin in range(chip.first[net], chip.first[net + 1]):
-        maps.spots[count], new = spot_of(chip, maps, pin), True
+        maps.spots[count] = spot_of(chip, maps, pin)
+        new = True
         for earlier in range(count):
             new &= maps.spots[earlier] != maps.spots[count]
         count += new
     if count == 3:
         _route_three(chip, maps, amount)
         return
-    x, y = divmod(maps.spots[0], maps.rows)
+    driver = maps.spots[0]
+    x, y = divmod(driver, maps.rows)
     for sink in range(1, count):
         to_x, to_y = divmod(maps.spots[sink], maps.rows)
         _route(chip, maps, x, y, to_x, to_y, amount)
@@ -135,55 +151,61 @@ def stamp_net(chip: Chip, maps: Maps, net: int, sign: float) -> None:
 
 @leaf_kernel
 def _route_three(chip: Chip, maps: Maps, amount: float) -> None:
-    a, b, c = maps.spots[0], maps.spots[1], maps.spots[2]
-    low, high = min(a, b, c), max(a, b, c)
-    (x1, y1), (x2, y2), (x3, y3) = (
-        divmod(low, maps.rows),
-        divmod(a + b + c - low - high, maps.rows),
-        divmod(high, maps.rows),
-    )
+    left, middle, right = _sorted(maps.spots[0], maps.spots[1], maps.spots[2])
+    x1, y1 = divmod(left, maps.rows)
+    x2, y2 = divmod(middle, maps.rows)
+    x3, y3 = divmod(right, maps.rows)
     if (x1 < x2 < x3 and min(y1, y3) < y2 < max(y1, y3)) or y2 == y3 or (x1 < x2 == x3 and y1 < y2):
         legs = ((x1, y1, x2, y2), (x2, y2, x3, y3), (x1, y1, x1, y1))  # a staircase from left to right
     else:  # a trunk in the middle row, with a branch to the lowest and to the highest
-        a, b, c = y1 * maps.columns + x1, y2 * maps.columns + x2, y3 * maps.columns + x3
-        low, high = min(a, b, c), max(a, b, c)
-        (bottom, bottom_x), (top_, top_x) = divmod(low, maps.columns), divmod(high, maps.columns)
-        middle = (a + b + c - low - high) // maps.columns
-        legs = ((x1, middle, x3, middle), (bottom_x, middle, bottom_x, bottom), (top_x, middle, top_x, top_))
+        low, middle, high = _sorted(y1 * maps.columns + x1, y2 * maps.columns + x2, y3 * maps.columns + x3)
+        low_y, low_x = divmod(low, maps.columns)
+        high_y, high_x = divmod(high, maps.columns)
+        trunk = middle // maps.columns
+        legs = ((x1, trunk, x3, trunk), (low_x, trunk, low_x, low_y), (high_x, trunk, high_x, high_y))
     for x, y, to_x, to_y in legs:
         _route(chip, maps, x, y, to_x, to_y, amount)
 
 
 @leaf_kernel
+def _sorted(a: int, b: int, c: int) -> tuple[int, int, int]:
+    low = min(a, b, c)
+    high = max(a, b, c)
+    return low, a + b + c - low - high, high
+
+
+@leaf_kernel
 def _route(chip: Chip, maps: Maps, x: int, y: int, to_x: int, to_y: int, amount: float) -> None:
     """Along the row, then along the column. Smoothing shares each among its neighbours."""
-    low, stop = max(0, y - chip.smoothing), min(maps.rows, y + chip.smoothing + 1)
+    low = max(0, y - chip.smoothing)
+    stop = min(maps.rows, y + chip.smoothing + 1)
     for column in range(min(x, to_x), max(x, to_x)):
         for row in range(low, stop):
-            _add(maps, 0, column, row, amount * chip.per_route[0] / (stop - low))
-    low, stop = max(0, to_x - chip.smoothing), min(maps.columns, to_x + chip.smoothing + 1)
+            _add(maps, HORIZONTAL, column, row, amount * chip.per_route[X] / (stop - low))
+    low = max(0, to_x - chip.smoothing)
+    stop = min(maps.columns, to_x + chip.smoothing + 1)
     for column in range(low, stop):
         for row in range(min(y, to_y), max(y, to_y)):
-            _add(maps, 1, column, row, amount * chip.per_route[1] / (stop - low))
+            _add(maps, VERTICAL, column, row, amount * chip.per_route[Y] / (stop - low))
 
 
 @leaf_kernel
 def stamp_node(chip: Chip, maps: Maps, node: int, sign: float) -> None:
     """Add a node's area, and for a hard macro the routes that it takes."""
-    first_column, last_column, ragged_x = _span(chip, node, 0, maps.columns)
-    first_row, last_row, ragged_y = _span(chip, node, 1, maps.rows)
+    first_column, last_column, ragged_x = _span(chip, node, X, maps.columns)
+    first_row, last_row, ragged_y = _span(chip, node, Y, maps.rows)
     for column in range(first_column, last_column + 1):
-        width = _covered(chip, node, 0, column)
+        width = _covered(chip, node, X, column)
         for row in range(first_row, last_row + 1):
-            height = _covered(chip, node, 1, row)
+            height = _covered(chip, node, Y, row)
             if width <= 0 or height <= 0:
                 continue
-            _add(maps, DENSITY, column, row, sign * width * height / (chip.pitch[0] * chip.pitch[1]))
+            _add(maps, DENSITY, column, row, sign * width * height / (chip.pitch[X] * chip.pitch[Y]))
             # A macro that ends inside a cell does not block the way out of its last one.
             if chip.hard[node] and not (ragged_x and column == last_column):
-                _add(maps, 0, column, row, sign * height * chip.macro_use[0] * chip.per_route[0])
+                _add(maps, HORIZONTAL, column, row, sign * height * chip.macro_use[X] * chip.per_route[X])
             if chip.hard[node] and not (ragged_y and row == last_row):
-                _add(maps, 1, column, row, sign * width * chip.macro_use[1] * chip.per_route[1])
+                _add(maps, VERTICAL, column, row, sign * width * chip.macro_use[Y] * chip.per_route[Y])
 
 
 @leaf_kernel
@@ -197,7 +219,9 @@ def _span(chip: Chip, node: int, axis: int, cells: int) -> tuple[int, int, bool]
 
 @leaf_kernel
 def _covered(chip: Chip, node: int, axis: int, cell: int) -> float:
-    centre, half, pitch = chip.centre[node, axis], chip.half[node, axis], chip.pitch[axis]
+    centre = chip.centre[node, axis]
+    half = chip.half[node, axis]
+    pitch = chip.pitch[axis]
     return min(centre + half, (cell + 1) * pitch) - max(centre - half, cell * pitch)
 
 
@@ -207,5 +231,5 @@ def _add(maps: Maps, layer: int, column: int, row: int, amount: float) -> None:
     maps.value[entry] += amount
     if not maps.is_touched[entry]:
         maps.is_touched[entry] = True
-        maps.touched[0] += 1
-        maps.touched[maps.touched[0]] = entry
+        maps.touched[maps.tally.touched] = entry
+        maps.tally.touched += 1

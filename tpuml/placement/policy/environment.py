@@ -61,7 +61,8 @@ def observe(episode: Episode, state: State, step: Steps) -> Observation:
     inside = (cell <= grid - width)[:, None] & (cell <= grid - height)
     covered = _window_sums(state.occupied, step.footprint, 0)
     on_canvas = _outer(jnp.minimum(cell + step.footprint[:, None] + step.room, grid) - jnp.maximum(cell - step.room, 0))
-    room, area = jnp.prod(step.footprint + 2 * step.room), width * height
+    room = jnp.prod(step.footprint + 2 * step.room)
+    area = width * height
     return Observation(
         view=state.view,
         wire=_both_axes(episode, wire),
@@ -77,7 +78,8 @@ def observe(episode: Episode, state: State, step: Steps) -> Observation:
 
 def advance(episode: Episode, state: State, step: Steps, index: Array, cell: Array) -> tuple[State, Array]:
     """Put the macro on a cell. The reward is minus the growth of its nets' boxes."""
-    grid, steps = len(episode.blocked), episode.steps
+    grid = len(episode.blocked)
+    steps = episode.steps
     before = state.boxes[step.nets]
     after = jnp.concatenate(
         [jnp.minimum(before[:, :2], cell + step.pin_low), jnp.maximum(before[:, 2:], cell + step.pin_high)], 1
@@ -87,9 +89,11 @@ def advance(episode: Episode, state: State, step: Steps, index: Array, cell: Arr
     seen = (past >= 0) & (past < step.footprint[:, None] - 1)
     cells = state.cells.at[index].set(cell)
     # The macro's own ties to later ones add demand around it, and those that it has just met stop counting.
-    sources, amounts = jnp.append(step.direct_step, index), jnp.append(-step.direct_weight, step.pending)
+    sources = jnp.append(step.direct_step, index)
+    amounts = jnp.append(-step.direct_weight, step.pending)
     distance = abs(jnp.arange(grid) + 0.5 - (cells[sources] + steps.footprint[sources] / 2)[..., None])
-    room, footprint = steps.room[sources][:, None, None] + 1e-3, steps.footprint[sources][..., None]
+    room = steps.room[sources][:, None, None] + 1e-3
+    footprint = steps.footprint[sources][..., None]
     wanted = jnp.exp(-jax.nn.relu(distance - footprint / 2) / room) / jnp.sqrt(footprint + 2 * room)
     wanted = jnp.pad(wanted.cumsum(axis=2), ((0, 0), (0, 0), (1, 0)))
     return State(

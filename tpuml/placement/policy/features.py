@@ -19,6 +19,48 @@ _CELLS_PER_MACRO = 24
 _FINEST_GRID = 384
 
 
+class Columns(NamedTuple):
+    """What describes a macro, in order. None has a unit. A change needs a new `FEATURES_VERSION`."""
+
+    log_side: np.ndarray
+    log_aspect: np.ndarray
+    side: np.ndarray
+    log_placed_ties: np.ndarray
+    """The weight of its ties: to placed macros and fixed pins, through later macros, and to later macros."""
+    log_indirect_ties: np.ndarray
+    log_pending_ties: np.ndarray
+    placed_share: np.ndarray
+    """The same three, as shares of all its ties."""
+    indirect_share: np.ndarray
+    pending_share: np.ndarray
+    log_pending_area: np.ndarray
+    """Of the later macros that are tied to it, over its own."""
+    log_pull_per_area: np.ndarray
+    progress: np.ndarray
+    filled: np.ndarray
+    """Of the grid: with this macro, and at the end."""
+    full: np.ndarray
+    log_ties_left: np.ndarray
+
+
+class CircuitColumns(NamedTuple):
+    """What the autoencoder sees of a macro, in order. Lengths are shares of the canvas."""
+
+    width: np.ndarray
+    height: np.ndarray
+    area: np.ndarray
+    progress: np.ndarray
+
+
+class _Pins(NamedTuple):
+    """By step and slot, as in `Steps`."""
+
+    nets: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    weight: np.ndarray
+
+
 class Steps(NamedTuple):
     """Lengths are in cells. Padded steps and slots are zero."""
 
@@ -43,7 +85,7 @@ class Steps(NamedTuple):
     pull: AnyArray
     """All its ties to earlier steps, direct or not; never zero."""
     description: AnyArray
-    """Numbers without a unit, for the state token."""
+    """`Columns`, for the state token."""
     real: AnyArray
 
 
@@ -57,7 +99,7 @@ class Episode(NamedTuple):
     """A cell's width and height over their mean."""
 
 
-class Posed(NamedTuple):
+class Gridded(NamedTuple):
     """An episode, and what turns its cells back into lengths."""
 
     episode: Episode
@@ -83,60 +125,75 @@ def placing_order(macros: Macros, network: Network) -> np.ndarray:
     )
 
 
-def pose(
+def on_grid(
     macros: Macros,
     network: Network,
     order: np.ndarray | None = None,
     grid: int | None = None,
     slots: int = 0,
     nets: int = 0,
-) -> Posed:
+) -> Gridded:
     """The episode of a problem. Steps, pin slots and nets are padded to buckets, no smaller than those given."""
     order = placing_order(macros, network) if order is None else order
     grid = grid or grid_size(network, len(order))
-    pitch, tied = macros.canvas / grid, ordering.ties(macros)[order][:, order]
-    size, pins = macros.size[order] / pitch, _pins(macros, order, pitch, network.kind == "paper", slots)
+    pitch = macros.canvas / grid
+    tied = ordering.ties(macros)[order][:, order]
+    size = macros.size[order] / pitch
+    pins = _pins(macros, order, pitch, network.kind == "paper", slots)
     weight_unit = macros.weight.mean() if len(macros.weight) else 1.0
-    earlier, later = sparse.tril(tied, -1).tocsr(), sparse.triu(tied, 1).tocsr()
+    earlier = sparse.tril(tied, -1).tocsr()
+    later = sparse.triu(tied, 1).tocsr()
     indirect_step, indirect_weight = ordering.indirect_ties(tied, TIES)
-    direct, indirect, pending = earlier.sum(axis=1), indirect_weight.sum(axis=1), later.sum(axis=1)
-    anchored = (pins[3] * np.append(False, np.isfinite(macros.box[:, 0]))[pins[0]]).sum(axis=1)
-    area, pull = size.prod(axis=1), direct + anchored + indirect + 0.3 * weight_unit
+    direct = earlier.sum(axis=1)
+    indirect = indirect_weight.sum(axis=1)
+    pending = later.sum(axis=1)
+    anchored = (pins.weight * np.append(False, np.isfinite(macros.box[:, 0]))[pins.nets]).sum(axis=1)
+    area = size.prod(axis=1)
+    pull = direct + anchored + indirect + 0.3 * weight_unit
     pending_area = later @ (area / np.maximum(direct, 1e-9))
     side = np.sqrt(area + 1e-9)
-    description = [
-        np.log(side + 0.1),
-        np.log((size[:, 0] + 0.1) / (size[:, 1] + 0.1)),
-        5 * side / grid,
-        *(np.log1p(weight / weight_unit) for weight in (direct + anchored, indirect, pending)),
-        *(2 * weight / (pull + pending) for weight in (direct + anchored, indirect, pending)),
-        np.log1p(pending_area / (area + 0.1)),
-        np.log(pull / (area + 0.1) / np.median(pull / (area + 0.1))) / 2,
-        2 * np.arange(len(order)) / len(order),
-        3 * np.cumsum(area) / grid**2,
-        np.full(len(order), 3 * area.sum() / grid**2),
-        np.log1p(np.cumsum(pending[::-1])[::-1] / weight_unit) / 4,
-    ]
+    placed = direct + anchored
+    description = Columns(
+        log_side=np.log(side + 0.1),
+        log_aspect=np.log((size[:, 0] + 0.1) / (size[:, 1] + 0.1)),
+        side=5 * side / grid,
+        log_placed_ties=np.log1p(placed / weight_unit),
+        log_indirect_ties=np.log1p(indirect / weight_unit),
+        log_pending_ties=np.log1p(pending / weight_unit),
+        placed_share=2 * placed / (pull + pending),
+        indirect_share=2 * indirect / (pull + pending),
+        pending_share=2 * pending / (pull + pending),
+        log_pending_area=np.log1p(pending_area / (area + 0.1)),
+        log_pull_per_area=np.log(pull / (area + 0.1) / np.median(pull / (area + 0.1))) / 2,
+        progress=2 * np.arange(len(order)) / len(order),
+        filled=3 * np.cumsum(area) / grid**2,
+        full=np.full(len(order), 3 * area.sum() / grid**2),
+        log_ties_left=np.log1p(np.cumsum(pending[::-1])[::-1] / weight_unit) / 4,
+    )
+    direct_step, direct_weight = _strongest(earlier)
     steps = Steps(
-        footprints(macros, grid)[order],
-        size,
-        *pins,
-        indirect_step,
-        indirect_weight,
-        *_strongest(earlier),
-        pending,
-        np.ceil((np.sqrt(area + pending_area) - side) / 2).clip(2, grid // 4).astype(np.int32),
-        pull,
-        np.stack(description, axis=1),
-        np.ones(len(order), bool),
+        footprint=footprints(macros, grid)[order],
+        size=size,
+        nets=pins.nets,
+        pin_low=pins.low,
+        pin_high=pins.high,
+        weight=pins.weight,
+        indirect_step=indirect_step,
+        indirect_weight=indirect_weight,
+        direct_step=direct_step,
+        direct_weight=direct_weight,
+        pending=pending,
+        room=np.ceil((np.sqrt(area + pending_area) - side) / 2).clip(2, grid // 4).astype(np.int32),
+        pull=pull,
+        description=np.stack(description, axis=1),
+        real=np.ones(len(order), bool),
     )
     steps = Steps(*(_narrowed(padding.pad_rows(field, padding.bucket(len(order), 64))) for field in steps))
     boxes = np.tile(np.array([FAR, FAR, -FAR, -FAR]), (padding.bucket(max(nets, len(macros.box)) + 1, 1024, 1), 1))
     boxes[1 : len(macros.box) + 1] = (macros.box / np.tile(pitch, 2)).clip(-FAR, FAR)
     boxes = boxes.round() if network.kind == "paper" else boxes
-    return Posed(
-        Episode(steps, _narrowed(boxes), _blocked(macros, grid), _narrowed(pitch / pitch.mean())), order, pitch
-    )
+    episode = Episode(steps, _narrowed(boxes), _blocked(macros, grid), _narrowed(pitch / pitch.mean()))
+    return Gridded(episode, order, pitch)
 
 
 def with_steps(episode: Episode, count: int) -> Episode:
@@ -149,44 +206,53 @@ def circuit_graph(macros: Macros, order: np.ndarray) -> jraph.GraphsTuple:
     on_net = ordering.incidence(macros)[:, order]
     senders, receivers = sparse.triu(on_net.T @ on_net, 1).nonzero()
     size = macros.size[order] / macros.canvas
-    nodes = np.column_stack([size, size.prod(axis=1), np.arange(len(order)) / len(order)])
-    return padding.single(nodes.astype(np.float32), senders, receivers)
+    columns = CircuitColumns(
+        width=size[:, 0], height=size[:, 1], area=size.prod(axis=1), progress=np.arange(len(order)) / len(order)
+    )
+    return padding.single(np.column_stack(columns).astype(np.float32), senders, receivers)
 
 
 def _narrowed(array: np.ndarray) -> np.ndarray:
     return array.astype({"f": np.float32, "i": np.int32, "b": bool}[array.dtype.kind])
 
 
-def _pins(
-    macros: Macros, order: np.ndarray, pitch: np.ndarray, as_paper: bool, slots: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+def _pins(macros: Macros, order: np.ndarray, pitch: np.ndarray, as_paper: bool, slots: int) -> _Pins:
     """Nets, pin boxes and weights by step and slot. The paper keeps a macro's last pin on a net, rounded to a cell."""
     at = (macros.size[macros.macro] / 2 + macros.offset) / pitch
     pairs, pair = np.unique(np.argsort(order)[macros.macro] * len(macros.weight) + macros.net, return_inverse=True)
     step, net = np.divmod(pairs, len(macros.weight))
     slot = np.arange(len(step)) - np.searchsorted(step, step)
     shape = len(order), padding.bucket(max(slots, slot.max(initial=0) + 1), 64, 1)
-    nets, weight, (low, high) = np.zeros(shape, np.int32), np.zeros(shape), np.zeros((2, *shape, 2))
-    nets[step, slot], weight[step, slot] = net + 1, macros.weight[net]
+    nets = np.zeros(shape, np.int32)
+    weight = np.zeros(shape)
+    low, high = np.zeros((2, *shape, 2))
+    nets[step, slot] = net + 1
+    weight[step, slot] = macros.weight[net]
     low[step[pair], slot[pair]] = high[step[pair], slot[pair]] = at.round() if as_paper else at
     if not as_paper:
         np.minimum.at(low, (step[pair], slot[pair]), at)
         np.maximum.at(high, (step[pair], slot[pair]), at)
-    return nets, low, high, weight
+    return _Pins(nets, low, high, weight)
 
 
 def _strongest(tied: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
     entries = tied.tocoo()
     by_weight = np.lexsort((-entries.data, entries.row))
-    row, column, weight = entries.row[by_weight], entries.col[by_weight], entries.data[by_weight]
+    row = entries.row[by_weight]
+    column = entries.col[by_weight]
+    weight = entries.data[by_weight]
     slot = np.arange(len(row)) - np.searchsorted(row, row)
-    steps, weights, kept = np.zeros((tied.shape[0], TIES), np.int32), np.zeros((tied.shape[0], TIES)), slot < TIES
-    steps[row[kept], slot[kept]], weights[row[kept], slot[kept]] = column[kept], weight[kept]
+    steps = np.zeros((tied.shape[0], TIES), np.int32)
+    weights = np.zeros((tied.shape[0], TIES))
+    kept = slot < TIES
+    steps[row[kept], slot[kept]] = column[kept]
+    weights[row[kept], slot[kept]] = weight[kept]
     return steps, weights
 
 
 def _blocked(macros: Macros, grid: int) -> np.ndarray:
-    blocked, cells = np.zeros((grid, grid), np.float32), macros.obstacles / np.tile(macros.canvas / grid, 2)
+    blocked = np.zeros((grid, grid), np.float32)
+    cells = macros.obstacles / np.tile(macros.canvas / grid, 2)
     for (left, bottom), (right, top) in zip(
         np.floor(cells[:, :2] + 1e-9).astype(int), np.ceil(cells[:, 2:] - 1e-9).astype(int), strict=True
     ):

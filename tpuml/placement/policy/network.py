@@ -1,5 +1,7 @@
 """The decision transformer: a circuit token, then a state token and an action token for each macro."""
 
+from typing import NamedTuple
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -18,13 +20,33 @@ _COARSE = 6
 _WAVES = 6
 
 
+class Masks(NamedTuple):
+    """What the gated head weighs, in order. Soft ones level off. A change needs a new `FEATURES_VERSION`."""
+
+    wire: Array
+    tied: Array
+    soft_wire: Array
+    soft_tied: Array
+    displaced: Array
+    soft_displaced: Array
+    cramped_ties: Array
+    cramped: Array
+    contact: Array
+    any_contact: Array
+
+
+_PRIOR = np.array([-1 if name in ("wire", "tied") else 0 for name in Masks._fields], np.float32)
+"""Untrained, the policy leans towards short wires."""
+
+
 class PaperLayers(nn.Module):
     """ChiPFormer's embeddings and head, which fix the grid."""
 
     network: Network
 
     def setup(self) -> None:
-        width, cells = self.network.width, self.network.grid**2
+        width = self.network.width
+        cells = self.network.grid**2
         self.circuit_layers = [nn.Dense(size) for size in (1024, 1024, width)]
         self.convolutions = [nn.Conv(channels, (side, side), 2, 1) for channels, side in ((16, 8), (32, 4), (16, 3))]
         self.state_layer = nn.Dense(width - 2)
@@ -71,8 +93,10 @@ class GatedLayers(nn.Module):
 
     def setup(self) -> None:
         width = self.network.width
-        self.circuit_layer, self.action_layer = nn.Dense(width), nn.Dense(width)
-        self.glance, self.state_layers = nn.Dense(8), [nn.Dense(2 * width), nn.Dense(width)]
+        self.circuit_layer = nn.Dense(width)
+        self.action_layer = nn.Dense(width)
+        self.glance = nn.Dense(8)
+        self.state_layers = [nn.Dense(2 * width), nn.Dense(width)]
         self.gates = nn.Dense(len(_PRIOR), kernel_init=nn.initializers.zeros)
         self.profile = nn.Dense(2 * _WAVES, kernel_init=nn.initializers.zeros)
 
@@ -80,7 +104,8 @@ class GatedLayers(nn.Module):
         return jnp.tanh(self.circuit_layer(token))
 
     def state(self, seen: Observation, step: Steps) -> Float[Array, " width"]:
-        grid, least = len(seen.wire), _least(seen.wire, seen)
+        grid = len(seen.wire)
+        least = _least(seen.wire, seen)
         pool = (
             jnp.asarray(np.arange(grid) * _COARSE // grid == np.arange(_COARSE)[:, None], jnp.float32) * _COARSE / grid
         )
@@ -94,31 +119,28 @@ class GatedLayers(nn.Module):
         return jnp.tanh(self.action_layer(2 * cell / grid - 1))
 
     def logits(self, hidden: Float[Array, " width"], seen: Observation, step: Steps) -> Float[Array, "grid grid"]:
-        grid, pull = len(seen.wire), step.pull + 1e-9
+        grid = len(seen.wire)
+        pull = step.pull + 1e-9
         reach = pull * (1 + jnp.sqrt(step.size.prod()) / 4)
         wire, tied = (jax.nn.relu(x - _least(x, seen)) / reach for x in (seen.wire, seen.wire + seen.indirect))
         displaced = seen.displaced / reach
-        masks = [
-            wire / 4,
-            tied / 4,
-            wire / (2 + wire),
-            tied / (2 + tied),
-            displaced / 4,
-            displaced / (1 + displaced),
-            seen.cramped * jnp.minimum(step.pending * step.room / reach, 20) / 4,
-            seen.cramped,
-            seen.contact,
-            jnp.minimum(4 * seen.contact, 1),
-        ]
+        masks = Masks(
+            wire=wire / 4,
+            tied=tied / 4,
+            soft_wire=wire / (2 + wire),
+            soft_tied=tied / (2 + tied),
+            displaced=displaced / 4,
+            soft_displaced=displaced / (1 + displaced),
+            cramped_ties=seen.cramped * jnp.minimum(step.pending * step.room / reach, 20) / 4,
+            cramped=seen.cramped,
+            contact=seen.contact,
+            any_contact=jnp.minimum(4 * seen.contact, 1),
+        )
         gates = self.gates(hidden) + _PRIOR
         centre = (jnp.arange(grid) + step.size[:, None] / 2) / grid
         waves = jnp.cos(jnp.pi * jnp.arange(1, _WAVES + 1)[:, None] * centre[:, None])
         along = jnp.sum(self.profile(hidden).reshape(2, _WAVES, 1) * waves, axis=1) / 4
         return sum(gate * mask for gate, mask in zip(gates, masks, strict=True)) + along[0][:, None] + along[1]
-
-
-_PRIOR = np.array([-1, -1, 0, 0, 0, 0, 0, 0, 0, 0], np.float32)
-"""Untrained, the policy leans towards short wires."""
 
 
 def _least(mask: Float[Array, "grid grid"], seen: Observation) -> Float[Array, ""]:
@@ -144,7 +166,8 @@ class DecisionTransformer(nn.Module):
     ) -> Float[Array, "steps grid grid"]:
         """The logits of every step of a known episode at once."""
         actions = jax.vmap(lambda cell: self.action(cell, seen.wire.shape[-1]))(cells[:-1])
-        leads, states = jnp.concatenate([self.circuit(token)[None], actions]), jax.vmap(self.layers.state)(seen, steps)
+        leads = jnp.concatenate([self.circuit(token)[None], actions])
+        states = jax.vmap(self.layers.state)(seen, steps)
         tokens = jnp.stack([leads, states], axis=1).reshape(2 * len(cells), -1)
         hidden, _ = self.transformer(tokens, jnp.tri(len(tokens), dtype=bool), train=train)
         return jax.vmap(self._logits)(hidden[1::2], seen, steps)
@@ -152,7 +175,8 @@ class DecisionTransformer(nn.Module):
     def step(self, cache: Cache, lead: Array, seen: Observation, step: Steps, index: Array) -> tuple[Array, Cache]:
         """One step's logits. Past the context, the newest pair takes the place of the oldest but the circuit's."""
         pairs = cache[0][0].shape[1] // 2
-        slot, key = 2 * jnp.where(index < pairs, index, 1 + (index - 1) % max(1, pairs - 1)), jnp.arange(2 * pairs)
+        slot = 2 * jnp.where(index < pairs, index, 1 + (index - 1) % max(1, pairs - 1))
+        key = jnp.arange(2 * pairs)
         visible = (key < 2 * index + 2) & jnp.stack([key != slot + 1, key >= 0])
         hidden, cache = self.transformer(jnp.stack([lead, self.layers.state(seen, step)]), visible, cache, slot)
         return self._logits(hidden[1], seen, step), cache

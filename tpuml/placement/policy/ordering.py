@@ -24,7 +24,8 @@ def ties(macros: Macros) -> sparse.csr_array:
     on_net = incidence(macros)
     degree = on_net.sum(axis=1)
     share = macros.weight / np.maximum(degree - 1, 1)
-    on_net, share = on_net[degree <= _LARGEST_CLIQUE], share[degree <= _LARGEST_CLIQUE]
+    on_net = on_net[degree <= _LARGEST_CLIQUE]
+    share = share[degree <= _LARGEST_CLIQUE]
     tied = (on_net.T @ (on_net * share[:, None])).tocsr()
     return tied - sparse.diags_array(tied.diagonal()).tocsr()
 
@@ -32,7 +33,8 @@ def ties(macros: Macros) -> sparse.csr_array:
 def paper_order(macros: Macros, net_bonus: float = 1000, number_bonus: float = 1e-8) -> np.ndarray:
     """ChiPFormer's, which depends on the unit: the macro on most nets, then by area, nets and neighbours so far."""
     on_net = incidence(macros)
-    nets, by_macro = macros.weight @ on_net, on_net.T.tocsr()
+    nets = macros.weight @ on_net
+    by_macro = on_net.T.tocsr()
     merit = macros.size.prod(axis=1) + net_bonus * nets
     order = [int(nets.argmax())]
     for _ in range(len(merit) - 1):
@@ -66,12 +68,14 @@ def indirect_ties(tied: sparse.csr_array, most: int) -> tuple[np.ndarray, np.nda
     Rows and columns of `tied` are steps. Later macros are eliminated one by one, as in Gaussian elimination, keeping
     the strongest ties of each.
     """
-    count, lower = tied.shape[0], sparse.tril(tied, -1).tocoo()
+    count = tied.shape[0]
+    lower = sparse.tril(tied, -1).tocoo()
     direct: list[dict[int, float]] = [{} for _ in range(count)]
     for step, earlier, weight in zip(lower.row.tolist(), lower.col.tolist(), lower.data.tolist(), strict=True):
         direct[step][earlier] = weight
     through: list[dict[int, float]] = [defaultdict(float) for _ in range(count)]
-    steps, weights = np.zeros((count, most), np.int32), np.zeros((count, most))
+    steps = np.zeros((count, most), np.int32)
+    weights = np.zeros((count, most))
     for step in reversed(range(count)):
         for slot, tie in enumerate(heapq.nlargest(most, through[step].items(), key=lambda tie: tie[1])):
             steps[step, slot], weights[step, slot] = tie

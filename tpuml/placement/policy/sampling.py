@@ -1,4 +1,4 @@
-"""Rollouts of the learned and the greedy policy, as legal layouts; and how likely the learned one finds an episode."""
+"""Rollouts of the learned and the greedy policy, a batch on each device."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -14,11 +14,10 @@ from tpuml.core.runtime.jit import Compiled, own_settings
 from tpuml.core.runtime.mesh import DataParallel
 from tpuml.core.runtime.padding import AnyArray
 from tpuml.core.runtime.supervisor import Supervisor
-from tpuml.placement.macros.legaliser import legalise
-from tpuml.placement.macros.netlist import Layout, Macros
+from tpuml.placement.macros.netlist import Macros
 from tpuml.placement.policy import autoencoder, environment, features, rollout, transformer
 from tpuml.placement.policy.environment import Observation
-from tpuml.placement.policy.features import Episode, Posed, Steps
+from tpuml.placement.policy.features import Episode, Gridded, Steps
 from tpuml.placement.policy.network import DecisionTransformer
 from tpuml.placement.settings import Network
 
@@ -33,15 +32,6 @@ class Learned(NamedTuple):
     token: AnyArray
 
 
-class Imitation(NamedTuple):
-    """Weighted sums over the real steps of an episode."""
-
-    cross_entropy: Array
-    entropy: Array
-    hits: Array
-    steps: Array
-
-
 def init(network: Network, episode: Episode, key: Array) -> Any:
     episode = jax.tree.map(jnp.asarray, episode)
     step = jax.tree.map(lambda field: field[0], episode.steps)
@@ -52,28 +42,6 @@ def init(network: Network, episode: Episode, key: Array) -> Any:
 def circuit_token(token_weights: Any, network: Network, macros: Macros, order: np.ndarray) -> np.ndarray:
     graph = features.circuit_graph(macros, order[: network.context])
     return np.asarray(autoencoder.token(token_weights, graph, network.context))
-
-
-def imitate(
-    network: Network, policy: Learned, episode: Episode, corners: Array, temperature: float, key: Array
-) -> Imitation:
-    """Replay a demonstration on the device, and score its cells under the policy. A NaN corner is not scored."""
-    known = episode.steps.real & ~jnp.isnan(corners[:, 0])
-    cells, _, seen, _ = rollout.replay(episode, jnp.nan_to_num(corners))
-    module = DecisionTransformer(network)
-    logits = module.apply(
-        {"params": policy.weights}, policy.token, seen, episode.steps, cells, True, rngs={"dropout": key}
-    )
-    logits = logits.reshape(len(cells), -1) / temperature  # type: ignore[union-attr]
-    target, log_odds = cells[:, 0] * len(episode.blocked) + cells[:, 1], jax.nn.log_softmax(logits)
-    chosen = jnp.sum(log_odds, axis=1, where=jnp.arange(logits.shape[1]) == target[:, None])
-    entropy = -jnp.sum(jnp.exp(log_odds) * log_odds, axis=1)
-    # A heavily connected macro decides more of the wirelength. The paper counts all steps alike.
-    stake = known * (episode.steps.pull + episode.steps.pending if network.kind == "gated" else 1.0)
-    stake *= known.sum() / jnp.maximum(stake.sum(), 1e-30)
-    return Imitation(
-        *(jnp.sum(x * stake, where=known) for x in (-chosen, entropy, chosen >= log_odds.max(axis=1), known))
-    )
 
 
 def _learned(network: Network, policy: Learned, grid: int, key: Array, noise: Array) -> rollout.Chooser:
@@ -113,7 +81,8 @@ def _go_on(
     """Take these steps of the rollouts with these numbers. Rollout 0 is the likeliest."""
 
     def one(sample: Array, progress: rollout.Progress) -> rollout.Progress:
-        key, grid = jax.random.fold_in(jax.random.key(seed), sample), len(episode.blocked)
+        key = jax.random.fold_in(jax.random.key(seed), sample)
+        grid = len(episode.blocked)
         chooser = rollout.greedy(key, sample) if policy is None else _learned(network, policy, grid, key, sample)
         return rollout.resume(episode, chooser, progress, indices)[0]
 
@@ -127,7 +96,7 @@ go_on = Compiled(_go_on, static=1)
 def rollouts(
     network: Network,
     policy: Learned | None,
-    posed: Posed,
+    gridded: Gridded,
     seed: int,
     samples: range,
     supervisor: Supervisor | None = None,
@@ -136,15 +105,18 @@ def rollouts(
 
     They end at a signal, or once the supervisor's time would not suffice for the batch.
     """
-    cells, steps = posed.episode.blocked.size, len(posed.order)
+    cells = gridded.episode.blocked.size
+    steps = len(gridded.order)
     each = 1 if len(samples) == 1 else int(np.clip(_BATCH_CELLS // cells, 1, BATCH))
     stretch = 2 ** int(np.clip(np.log2(_STRETCH_CELLS / (each * cells)), 0, 6))  # divides the padded steps
     with own_settings():
         parallel = DataParallel(jax.local_devices()[: -(-len(samples) // each)])
-    (policy, episode), batch = parallel.replicate((policy, posed.episode)), each * parallel.mesh.size
+    policy, episode = parallel.replicate((policy, gridded.episode))
+    batch = each * parallel.mesh.size
     for first in samples[::batch]:
         numbers = parallel.split(np.arange(first, first + batch, dtype=np.int32))
-        progress, watch = begin(network, policy, episode, numbers), Stopwatch()
+        progress = begin(network, policy, episode, numbers)
+        watch = Stopwatch()
         for step in range(0, steps, stretch):
             needed = watch.seconds * (steps - step) / step if step else 0
             if supervisor and (supervisor.interrupted or needed > max(0, supervisor.remaining)):
@@ -154,10 +126,3 @@ def rollouts(
             if supervisor:
                 jax.block_until_ready(progress)
         yield from np.asarray(progress.state.cells)[: samples.stop - first]
-
-
-def layout(macros: Macros, posed: Posed, cells: np.ndarray, overdue: np.ndarray | None = None) -> Layout:
-    """A rollout's cells as lengths. Macros that found no legal cell are repaired off the grid."""
-    corner = np.empty_like(macros.size)
-    corner[posed.order] = cells[: len(corner)] * posed.pitch
-    return Layout.upright(legalise(macros.size, macros.canvas, macros.obstacles, corner, overdue=overdue))

@@ -24,7 +24,8 @@ class Block(nn.Module):
         slot: Array | None,
         train: bool,
     ) -> tuple[Float[Array, "tokens width"], tuple[Array, Array]]:
-        width, heads = self.network.width, self.network.heads
+        width = self.network.width
+        heads = self.network.heads
         dropout = nn.Dropout(self.network.dropout, deterministic=not train)
         projected = nn.Dense(3 * width, kernel_init=INIT)(nn.LayerNorm(1e-5)(x))
         query, key, value = projected.reshape(len(x), 3, heads, -1).transpose(1, 2, 0, 3)
@@ -48,7 +49,8 @@ class Transformer(nn.Module):
         self, x: Array, visible: Array, cache: Cache | None = None, slot: Array | None = None, train: bool = False
     ) -> tuple[Array, Cache]:
         """With a cache, the tokens' keys and values are written from `slot` on, and `visible` spans the whole cache."""
-        x, new_cache = nn.Dropout(self.network.dropout, deterministic=not train)(x), []
+        x = nn.Dropout(self.network.dropout, deterministic=not train)(x)
+        new_cache = []
         for layer in range(self.network.layers):
             block = Block(self.network, name=f"Block_{layer}")
             x, cached = block(x, visible, cache[layer] if cache else None, slot, train)

@@ -14,7 +14,12 @@ SUFFIXES = (".npz",)
 
 
 def write(content: Graph | Ranking | Sequence[Ranking], path: files.PathLike) -> None:
-    """Write rankings as `.csv` or `.tsv`, or a graph as `.npz`."""
+    """Write rankings or a graph. The file appears whole or not at all.
+
+    Args:
+        content: One ranking, several, or a graph.
+        path: `.csv` or `.tsv` for rankings, and `.npz` for a graph.
+    """
     if isinstance(content, Graph):
         tpugraphs.write(content, path)
     else:

@@ -10,7 +10,7 @@ from urllib.error import HTTPError
 from urllib.parse import urlsplit
 from urllib.request import Request, urlopen
 
-from tpuml.core.errors import InputError
+from tpuml.core.errors import InputError, option
 from tpuml.core.io import files
 from tpuml.core.io.progress import tracked
 from tpuml.core.values import several
@@ -24,37 +24,45 @@ INDICES = (
 )
 INDEX_FOLDER = "eval_indices"
 SPLITS = ("train", "valid", "test")
-_CHUNK, _TIMEOUT_SECONDS, _ATTEMPTS = 2**20, 60, 4
+_CHUNK = 2**20
+_TIMEOUT_SECONDS = 60
+_ATTEMPTS = 4
 
 
 def download(
-    out: files.PathLike, url: str | None = None, collections: str | Sequence[str] = (), progress: bool = False
+    out: files.PathLike, url: str | None = None, collection: str | Sequence[str] = (), progress: bool = False
 ) -> Path:
-    """Fetch collections, by default all, into `out/npz` and `out/eval_indices`. A second call fetches what is missing.
+    """Fetch TpuGraphs and its evaluation indices, or what is still missing, and return the folder.
 
-    `url` names a mirror that holds the archives, and the indices in a folder `eval_indices`.
+    Args:
+        out: The folder that gets `npz/` and `eval_indices/`.
+        url: A mirror that holds the `.tar` archives, and the indices in `eval_indices/`.
+        collection: One or several, such as `tile:xla`. By default, all five.
+        progress: Show a progress bar.
     """
-    out, wanted = Path(out), [name.lower() for name in several(collections)] or COLLECTIONS
+    out = Path(out)
+    wanted = [name.lower() for name in several(collection)] or COLLECTIONS
     if unknown := [name for name in wanted if name not in COLLECTIONS]:
         raise InputError(f"there is no collection {unknown[0]!r}; choose from {', '.join(COLLECTIONS)}")
     if url is not None and urlsplit(url).scheme not in ("http", "https"):
-        raise InputError(f"--url is {url!r}; give an address that starts with http:// or https://")
+        raise InputError(f"{option('url')} is {url!r}; give an address that starts with http:// or https://")
     archives, listings = (url.rstrip("/"), f"{url.rstrip('/')}/{INDEX_FOLDER}") if url else (ARCHIVES, INDICES)
-    for collection in wanted:
+    for name in wanted:
         for split in SPLITS:
-            folder = Path("npz", *collection.split(":"), split)
+            folder = Path("npz", *name.split(":"), split)
             if not (out / folder).exists():
                 archive = out / f".{'_'.join(folder.parts)}.tar"
                 _fetch(f"{archives}/{archive.name[1:]}", archive, progress)
                 _unpack(archive, out / folder)
-    for name in (indices.file_name(collection) for collection in wanted if collection != TILE):
+    for name in (indices.file_name(own) for own in wanted if own != TILE):
         _fetch(f"{listings}/{name}", out / INDEX_FOLDER / name, progress)
     return out
 
 
 def _fetch(url: str, target: Path, progress: bool) -> None:
     """Continue any earlier attempt. The target appears when it is whole."""
-    partial, failures = target.with_name(f".{target.name.lstrip('.')}.partial"), 0
+    partial = target.with_name(f".{target.name.lstrip('.')}.partial")
+    failures = 0
     while not target.exists():
         have = partial.stat().st_size if partial.exists() else 0
         try:
@@ -62,7 +70,9 @@ def _fetch(url: str, target: Path, progress: bool) -> None:
             partial.replace(target)
         except HTTPError as error:
             if error.code != HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE or not have:
-                raise InputError(f"{url}: the server answered {error.code}; check --url, or try again later") from None
+                raise InputError(
+                    f"{url}: the server answered {error.code}; check {option('url')}, or try again later"
+                ) from None
             partial.unlink()
         except (HTTPException, ConnectionError, TimeoutError) as error:
             failures += not partial.exists() or partial.stat().st_size <= have
@@ -105,7 +115,9 @@ def _unpack(archive: Path, folder: Path) -> None:
         draft.rename(folder)
     except tarfile.TarError:
         archive.unlink()
-        raise InputError(f"{archive.name[1:]}: is not a whole tar file of graphs; check --url, and run again") from None
+        raise InputError(
+            f"{archive.name[1:]}: is not a whole tar file of graphs; check {option('url')}, and run again"
+        ) from None
     finally:
         shutil.rmtree(draft, ignore_errors=True)
     archive.unlink()

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from tpuml.core.errors import InputError
+from tpuml.core.errors import InputError, option
 from tpuml.core.io import files
 from tpuml.ranking.types import Graph
 
@@ -17,12 +17,15 @@ def file_name(collection: str) -> str:
 
 def read(source: files.PathLike, graph: Graph) -> np.ndarray:
     """The graph's rows, from a collection's JSON file or a folder of them. A tile graph is scored on all its rows."""
-    path, count = Path(source), len(graph.configs.choice)
+    path = Path(source)
+    count = len(graph.configs.choice)
     if graph.is_tile:
         return np.arange(count)
     if path.is_dir():
         if not graph.collection:
-            raise InputError(f"{path}: has a file for each collection, and {graph.name} names none; add --collection")
+            raise InputError(
+                f"{path}: has a file for each collection, and {graph.name} names none; add {option('collection')}"
+            )
         path /= file_name(graph.collection)
     rows = _parsed(files.existing(path), path.stat().st_mtime_ns).get(graph.name)
     if not rows:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from tpuml.core.errors import InputError, located
+from tpuml.core.errors import InputError, located, option
 from tpuml.core.io import files, outputs, tables
 from tpuml.ranking.settings import TILE_PICKS
 from tpuml.ranking.types import Graph, Ranking
@@ -27,7 +27,12 @@ def write_rows(rows: Sequence[tuple[str, str]], path: files.PathLike) -> None:
 
 
 def read_rankings(graphs: Graph | Iterable[Graph], path: files.PathLike) -> Iterator[Ranking]:
-    """Each graph's row of anyone's CSV."""
+    """Read anyone's ranking of each graph. It need not be legal: `score` judges it.
+
+    Args:
+        graphs: One or several.
+        path: Kaggle's CSV, with a row for each.
+    """
     with located(path):
         header, rows = tables.from_csv(files.read_text(path), [title.lower() for title in _HEADER])
     name_at, order_at = ([title.lower() for title in header].index(title.lower()) for title in _HEADER)
@@ -42,7 +47,7 @@ def read_rankings(graphs: Graph | Iterable[Graph], path: files.PathLike) -> Iter
         found = [row for row in found if row[1][name_at].endswith(graph.name)] or found
         if len(found) != 1:
             wanted = f"{graph.collection or '...'}:{graph.name}"
-            raise InputError(f"{path}: has {len(found)} rows for {wanted}; it needs one (see --collection)")
+            raise InputError(f"{path}: has {len(found)} rows for {wanted}; it needs one (see {option('collection')})")
         line, cells = found[0]
         words = re.findall(r"[^;,\s]+", cells[order_at])
         if not all(word.isdecimal() and len(word) < 18 for word in words):

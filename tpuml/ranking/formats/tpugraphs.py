@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tpuml.core.errors import InputError, located
+from tpuml.core.errors import InputError, located, option
 from tpuml.core.io import files, npz, outputs
 from tpuml.ranking import configs, schema
 from tpuml.ranking.settings import COLLECTIONS, TILE
@@ -16,17 +16,26 @@ _WRITTEN_VALUES = 2**22
 
 
 def read(path: files.PathLike, collection: str | None = None) -> Graph:
-    """Read a graph. Its configs are packed as they stream in."""
+    """Read a graph. Its configs are packed as they stream in.
+
+    Args:
+        path: A layout or tile `.npz` file of TpuGraphs, or one that `convert` or `collect` wrote.
+        collection: Such as `layout:xla:random`. By default it follows from the path.
+    """
     path = Path(path)
     if collection is not None and collection.lower() not in COLLECTIONS:
         raise InputError(f"there is no collection {collection!r}; choose from {', '.join(COLLECTIONS)}")
     with located(path), npz.Archive(path) as archive:
-        opcode, runtime = _vector(archive, "node_opcode", 256), _vector(archive, "config_runtime")
-        nodes, is_tile = len(opcode), "config_feat" in archive
+        opcode = _vector(archive, "node_opcode", 256)
+        runtime = _vector(archive, "config_runtime")
+        nodes = len(opcode)
+        is_tile = "config_feat" in archive
         if not nodes or not len(runtime):
             raise InputError("needs at least one node and one config; leave it out")
         if collection and is_tile != (collection.lower() == TILE):
-            raise InputError(f"is a {'tile' if is_tile else 'layout'} graph, so not of {collection}; drop --collection")
+            raise InputError(
+                f"is a {'tile' if is_tile else 'layout'} graph, so not of {collection}; drop {option('collection')}"
+            )
         told = {key: str(archive.read(key)) for key in ("collection", "device") if key in archive}
         edges = archive.read("edge_index")
         return Graph(
@@ -105,7 +114,8 @@ _NOT_TIMED = _kind("a graph without timings from `collect`", lambda old: "device
 
 
 def dump(graph: Graph, **more: np.ndarray) -> bytes:
-    packed, count = graph.configs, len(graph.configs.choice)
+    packed = graph.configs
+    count = len(graph.configs.choice)
     content: dict[str, Any] = {"node_feat": graph.features, "node_opcode": graph.opcode, "edge_index": graph.edges}
     content["config_runtime"] = np.zeros(count, np.int64) if graph.runtime is None else graph.runtime
     if graph.is_tile:
@@ -143,6 +153,7 @@ def _checked(key: str, array: np.ndarray, shape: tuple[int, ...], limit: int | N
 
 
 def _collection(told: dict[str, str], path: Path) -> str | None:
-    folders, layouts = f":{':'.join(path.absolute().parent.parts).lower()}:", COLLECTIONS[:-1]
+    folders = f":{':'.join(path.absolute().parent.parts).lower()}:"
+    layouts = COLLECTIONS[:-1]
     stored = told.get("collection")
     return stored if stored in layouts else next((name for name in layouts if f":{name}:" in folders), None)

@@ -6,6 +6,10 @@ from tpuml.ranking.settings import TASK, Settings, presets
 
 
 def presets_for(shards: files.PathLike) -> dict[str, Settings]:
-    """`default` and `paper`, for the shards' collection and number of graphs."""
+    """The presets `default` and `paper`, for a collection and a number of graphs.
+
+    Args:
+        shards: What `prepare` wrote.
+    """
     data = Shards(shards, TASK)
     return presets(data.statistics["collection"], len(data.train))

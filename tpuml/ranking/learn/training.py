@@ -12,18 +12,18 @@ import numpy as np
 from tpuml.core import hosts
 from tpuml.core.io import files
 from tpuml.core.runtime import padding
-from tpuml.core.settings import override
-from tpuml.core.store.model_file import Model
+from tpuml.core.settings import checked
+from tpuml.core.store.model_file import Model, ModelLike
 from tpuml.core.store.shards import Item, Shards
 from tpuml.core.train.objective import Batch, Evaluation, Metrics, Objective, Plan
 from tpuml.core.train.trainer import Trainer
 from tpuml.core.values import Tree
-from tpuml.ranking import predicting, scoring
-from tpuml.ranking.learn.preparing import read_configs
+from tpuml.ranking import scoring
 from tpuml.ranking.learn.presets import presets_for
-from tpuml.ranking.model import features, networks, trained
+from tpuml.ranking.learn.records import read_configs, read_graph
+from tpuml.ranking.model import features, inference, networks, trained
 from tpuml.ranking.model.pruning import Pruned, Statistics
-from tpuml.ranking.settings import TASK, TILE, Settings
+from tpuml.ranking.settings import FEATURES_VERSION, TASK, TILE, Settings
 
 _JUDGED_CONFIGS = 1000
 _TILE_TOP = 50
@@ -34,26 +34,38 @@ def train(
     out: files.PathLike,
     settings: Settings | None = None,
     *,
-    init_from: files.PathLike | None = None,
+    init_from: ModelLike | None = None,
     progress: bool = False,
 ) -> Model:
-    """Train a ranker in the folder `out`, or continue the run there. The settings default to the shards' own preset."""
-    data, settings = Shards(shards, TASK).checked(), override(settings or presets_for(shards)["default"], {})
+    """Train a ranker, or continue its run, and return the best model.
+
+    Args:
+        shards: What `prepare` wrote.
+        out: The run's folder.
+        settings: One of `presets_for(shards)`, perhaps changed with `dataclasses.replace`. By default, `default`.
+        init_from: Start from these weights: a run, a model file or a trained model.
+        progress: Show a progress bar.
+    """
+    data = Shards(shards, TASK).checked()
+    settings = checked(settings or presets_for(shards)["default"])
     statistics = data.statistics
     if init_from is not None:  # its weights expect its own scaling
         before = trained.load(init_from).statistics
         statistics = {**statistics, **before, "collection": statistics["collection"], "devices": statistics["devices"]}
-    return Trainer(RankingObjective(data, settings, statistics)).fit(out, start_from=init_from, progress=progress)[0]
+    return Trainer(RankingObjective(data, settings, statistics)).fit(out, init_from=init_from, progress=progress)[0]
 
 
 class PairwiseObjective(Objective):
     """The slots of a batch are configs and their ranks, and the graph is shared."""
 
     task = TASK
+    features_version = FEATURES_VERSION
     settings: Settings
 
     def __init__(self, settings: Settings, statistics: Statistics) -> None:
-        self.settings, self.statistics, self.is_tile = settings, statistics, statistics["collection"] == TILE
+        self.settings = settings
+        self.statistics = statistics
+        self.is_tile = statistics["collection"] == TILE
         self.module = networks.ranker(settings.network, self.is_tile)
 
     def init(self, key: jax.Array) -> Tree:
@@ -62,7 +74,8 @@ class PairwiseObjective(Objective):
         return self.module.init(key, *jax.device_put((batch.shared, batch.slots[0], np.ones(1, bool))), None)["params"]
 
     def loss(self, weights: Tree, batch: Batch, key: jax.Array) -> tuple[jax.Array, Metrics]:
-        (configs, rank), real = batch.slots, batch.weight > 0
+        configs, rank = batch.slots
+        real = batch.weight > 0
         scores: Tree = self.module.apply({"params": weights}, batch.shared, configs, real, key)
         return networks.pairwise_hinge(scores, rank, real), {}
 
@@ -73,7 +86,9 @@ class PairwiseObjective(Objective):
 class RankingObjective(PairwiseObjective):
     def __init__(self, shards: Shards, settings: Settings, statistics: Statistics | None = None) -> None:
         super().__init__(settings, statistics or shards.statistics)
-        self.shards, self.data, self._graph = shards, shards.manifest["sha256"], lru_cache(8)(self._read)
+        self.shards = shards
+        self.data = shards.manifest["sha256"]
+        self._graph = lru_cache(8)(self._read)
         if statistics and statistics != shards.statistics:  # a run cannot continue under another scaling
             self.data += hashlib.sha256(json.dumps(statistics, sort_keys=True).encode()).hexdigest()
         # The work of a tile graph follows its configs, and that of a layout graph its nodes.
@@ -85,7 +100,7 @@ class RankingObjective(PairwiseObjective):
         """Each graph's padded nodes, edges, rows and configs."""
 
     def _read(self, index: int) -> tuple[Pruned, features.Inputs]:
-        pruned = Pruned(**self.shards.read(self.shards.train[index]))
+        pruned = read_graph(self.shards, self.shards.train[index])
         return pruned, features.inputs(pruned, self.statistics, self.settings.network, self._buckets[index])
 
     def plan(self, step: int) -> Plan:
@@ -96,8 +111,10 @@ class RankingObjective(PairwiseObjective):
         return Plan(step, tuple(bucket), [(index, row) for row in rows.tolist()], slots)
 
     def load(self, plan: Plan) -> Batch:
-        index, rows = plan.records[0][0], np.array([row for _, row in plan.records])
-        (pruned, inputs), found = self._graph(index), read_configs(self.shards, self.shards.train[index], rows)
+        index = plan.records[0][0]
+        rows = np.array([row for _, row in plan.records])
+        pruned, inputs = self._graph(index)
+        found = read_configs(self.shards, self.shards.train[index], rows)
         configs = features.configs(pruned, self.statistics, self.settings.network, found["choice"], plan.bucket[0])
         return Batch((configs, found[self.settings.label]), inputs)
 
@@ -117,10 +134,11 @@ class RankingObjective(PairwiseObjective):
     def _figures(self, ranker: Model, item: Item) -> list[float]:
         rows = np.random.default_rng(0).permutation(item.sizes["configs"])[: None if self.is_tile else _JUDGED_CONFIGS]
         found = read_configs(self.shards, item, rows)
-        scores = predicting.config_scores(ranker, Pruned(**self.shards.read(item)), found["choice"])
+        scores = inference.config_scores(ranker, read_graph(self.shards, item), found["choice"])
         if not self.is_tile:
             return [scoring.tau(scores, found["first"])]
-        order, runtime = np.argsort(scores, kind="stable"), found["runtime"]
+        order = np.argsort(scores, kind="stable")
+        runtime = found["runtime"]
         return [
             2 - runtime[order[:_TILE_TOP]].mean() / np.sort(runtime)[:_TILE_TOP].mean(),
             scoring.tile_score(order, runtime),

@@ -1,4 +1,6 @@
-"""What a layout choice does to the tensors that it applies to: the facts that the summed network reads."""
+"""What a layout choice does to the tensors that it applies to: the traits that the summed network reads."""
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +13,46 @@ _SIZE, _DEFAULT, _CONTRACTED, _BATCHED, _INDEXED, _FEATURE, _RUNS = range(7)
 _TILE = np.array([128, 8])
 """A TPU pads the two minor axes to these."""
 _PASSED_THROUGH = 4
-FACTS = 30
+
+
+class Comparison(NamedTuple):
+    """A tensor's layout beside another. Lengths are logarithms."""
+
+    differs: np.ndarray
+    minor_differs: np.ndarray
+    common_run: np.ndarray
+    """Elements that follow each other in both."""
+    stride: np.ndarray
+    stride_twos: np.ndarray
+    """Of the other's minor axis in this layout; and the power of two in that, as such strides collide in caches."""
+    other_stride: np.ndarray
+    other_stride_twos: np.ndarray
+    """The same the other way round."""
+
+
+class Columns(NamedTuple):
+    """The traits of a choice for one tensor, in order. A change needs a new `FEATURES_VERSION`."""
+
+    sets_operand: np.ndarray
+    log_volume: np.ndarray
+    is_repeated: np.ndarray
+    beside_arrival: Comparison
+    """An operand arrives in its default layout. An output is compared with the wanted one here too."""
+    beside_wanted: Comparison
+    """Its consumers want the axes that they index or batch over major, and a convolution's features minor."""
+    default_is_unwanted: np.ndarray
+    default_minor_is_unwanted: np.ndarray
+    log_minor: np.ndarray
+    log_second_minor: np.ndarray
+    minor_padding: np.ndarray
+    second_minor_padding: np.ndarray
+    minor_is_contracted: np.ndarray
+    minor_is_feature: np.ndarray
+    minor_is_outer: np.ndarray
+    is_indexed: np.ndarray
+    has_features: np.ndarray
+    is_output: np.ndarray
+    is_first_operand: np.ndarray
 
 
 def operands(graph: Graph) -> np.ndarray:
@@ -19,24 +60,27 @@ def operands(graph: Graph) -> np.ndarray:
     if graph.details:
         return graph.details[schema.OPERANDS][:, : SLOTS - 1]
     consumer, operand = graph.edges[np.lexsort(graph.edges.T[::-1])].T
-    place, found = np.arange(len(consumer)) - np.searchsorted(consumer, consumer), np.full((len(graph.opcode), 2), -1)
+    place = np.arange(len(consumer)) - np.searchsorted(consumer, consumer)
+    found = np.full((len(graph.opcode), 2), -1)
     found[consumer[place < 2], place[place < 2]] = operand[place < 2]
     return found
 
 
-def makers(graph: Graph) -> np.ndarray:
+def producers(graph: Graph) -> np.ndarray:
     """(configurable nodes, 2): the configurable node behind each operand, or -1.
 
     In the dataset, a layout passes through a few nodes that keep the shape. In users' programs, it does not.
     """
-    used, maker, shape = operands(graph), np.full(len(graph.opcode) + 1, -1), graph.features[:, schema.DIMENSIONS]
-    maker[graph.configurable] = np.arange(len(graph.configurable))
+    used = operands(graph)
+    producer = np.full(len(graph.opcode) + 1, -1)
+    shape = graph.features[:, schema.DIMENSIONS]
+    producer[graph.configurable] = np.arange(len(graph.configurable))
     alike = np.where(
         np.all(shape[used] == shape[:, None], axis=2) & (graph.opcode != schema.TRANSPOSE)[:, None], used, -1
     )
     for _ in range(0 if graph.details else _PASSED_THROUGH):
-        maker[:-1] = np.where(maker[:-1] < 0, maker[alike].max(axis=1), maker[:-1])
-    return maker[used[graph.configurable]]
+        producer[:-1] = np.where(producer[:-1] < 0, producer[alike].max(axis=1), producer[:-1])
+    return producer[used[graph.configurable]]
 
 
 def tensors(graph: Graph, features: np.ndarray) -> np.ndarray:
@@ -44,10 +88,13 @@ def tensors(graph: Graph, features: np.ndarray) -> np.ndarray:
 
     `features` have -1 in unused slots.
     """
-    nodes, used = len(graph.opcode), operands(graph)
+    nodes = len(graph.opcode)
+    used = operands(graph)
     axes = np.zeros((nodes + 1, AXES, _RUNS + 1), np.float32)  # the last stands for an operand that is not there
-    axes[:-1, :, _SIZE], axes[:-1, :, _DEFAULT] = features[:, schema.DIMENSIONS], features[:, schema.SCALED :]
-    axes[-1, :, _DEFAULT], runs = -1, graph.details.get(schema.RUNS, np.ones(nodes))
+    axes[:-1, :, _SIZE] = features[:, schema.DIMENSIONS]
+    axes[:-1, :, _DEFAULT] = features[:, schema.SCALED :]
+    axes[-1, :, _DEFAULT] = -1
+    runs = graph.details.get(schema.RUNS, np.ones(nodes))
 
     def mark(role: int, operand: int, listed: np.ndarray) -> None:
         node, position = np.nonzero((listed >= 0) & (listed < AXES))
@@ -60,7 +107,8 @@ def tensors(graph: Graph, features: np.ndarray) -> np.ndarray:
             mark(role, index % 2, graph.details[schema.DOT_AXES][:, index])
         taken = graph.details[schema.GATHER_AXES][:, -1]
         mark(_INDEXED, 0, np.where((taken >= 0) & (taken < axes[used[:, 0], :, _SIZE]), np.arange(AXES), -1))
-        sizes, gathers = np.prod(axes[..., _SIZE].clip(1), axis=1, dtype=float), np.flatnonzero(taken[:, 0] >= 0)
+        sizes = np.prod(axes[..., _SIZE].clip(1), axis=1, dtype=float)
+        gathers = np.flatnonzero(taken[:, 0] >= 0)
         np.add.at(
             axes[..., _RUNS], used[gathers, 0], (sizes[gathers] * runs[gathers] / sizes[used[gathers, 0]])[:, None]
         )
@@ -90,45 +138,55 @@ def _at(by_axis: np.ndarray, order: np.ndarray) -> np.ndarray:
     return np.take_along_axis(by_axis, order.clip(0), axis=-1) * (order >= 0)
 
 
-def facts(table: np.ndarray, axes: np.ndarray) -> np.ndarray:
-    """(choices, 3, FACTS), for choices of 18 values and the `tensors` of each one's node.
-
-    A layout is compared with the one that its consumers would like: the axes that they index or batch over major, and a
-    convolution's features minor. An operand's is also compared with the default, in which it would arrive.
-    """
-    layout, default = layouts(table, axes), layouts(np.full_like(table, -1), axes)
+def traits(table: np.ndarray, axes: np.ndarray) -> np.ndarray:
+    """(choices, 3, `Columns`), for choices of 18 values and the `tensors` of each one's node."""
+    layout = layouts(table, axes)
+    default = layouts(np.full_like(table, -1), axes)
     outer = np.maximum(axes[..., _BATCHED], axes[..., _INDEXED]) - axes[..., _FEATURE]
     wanted = np.take_along_axis(
         default, np.argsort(_at(outer, default) + 9 * (default < 0), axis=-1, kind="stable"), axis=-1
     )
     sizes = np.log2(axes[..., _SIZE].clip(1))
-    twos = np.log2(np.gcd(axes[..., _SIZE].clip(1, 2**31).astype(int), 2**12))  # such strides collide in caches
+    twos = np.log2(np.gcd(axes[..., _SIZE].clip(1, 2**31).astype(int), 2**12))
 
     def stride(order: np.ndarray, axis: np.ndarray, by_axis: np.ndarray) -> np.ndarray:
-        return np.sum(_at(by_axis, order) * np.cumprod(order != axis[..., :1], axis=-1), axis=-1)
+        before = np.cumprod(order != axis[..., :1], axis=-1)
+        return np.minimum(np.sum(_at(by_axis, order) * before, axis=-1), 12) / 8
 
-    found = [
-        (table.reshape(-1, SLOTS, AXES)[..., 0] >= 0) & (np.arange(SLOTS) > 0),
-        np.log2(volumes(axes)) / 16,
-        axes[..., 0, _RUNS] > 1,
-    ]
-    for other in (np.where(np.arange(SLOTS)[:, None], default, wanted), wanted):
+    def beside(other: np.ndarray) -> Comparison:
         kept = np.cumprod((layout == other) | (layout < 0), axis=-1)
-        found += [1 - kept[..., -1], 1 - kept[..., 0], np.minimum(np.sum(_at(sizes, layout) * kept, axis=-1), 10) / 8]
-        found += [
-            np.minimum(stride(*pair, own), 12) / 8
-            for pair in ((layout, other), (other, layout))
-            for own in (sizes, twos)
-        ]
+        return Comparison(
+            differs=1 - kept[..., -1],
+            minor_differs=1 - kept[..., 0],
+            common_run=np.minimum(np.sum(_at(sizes, layout) * kept, axis=-1), 10) / 8,
+            stride=stride(layout, other, sizes),
+            stride_twos=stride(layout, other, twos),
+            other_stride=stride(other, layout, sizes),
+            other_stride_twos=stride(other, layout, twos),
+        )
+
+    slot = np.broadcast_to(np.arange(SLOTS), layout.shape[:2])
     minor = _at(axes[..., _SIZE], layout[..., :2]).clip(1)
-    found += [np.any(default != wanted, axis=-1), default[..., 0] != wanted[..., 0]]
-    found += [
-        *np.moveaxis(np.log2(minor) / 6, -1, 0),
-        *np.moveaxis(np.log2(np.ceil(minor / _TILE) * _TILE / minor) / 4, -1, 0),
-    ]
-    found += [_at(axes[..., role], layout)[..., 0] for role in (_CONTRACTED, _FEATURE)] + [
-        _at(outer, layout)[..., 0] > 0
-    ]
-    found += [axes[..., role].any(axis=-1) for role in (_INDEXED, _FEATURE)]
-    found += [np.broadcast_to(np.arange(SLOTS) == slot, found[0].shape) for slot in (0, 1)]
-    return np.stack(found, axis=-1, dtype=np.float32)
+    padding = np.log2(np.ceil(minor / _TILE) * _TILE / minor) / 4
+    columns = Columns(
+        sets_operand=(table.reshape(-1, SLOTS, AXES)[..., 0] >= 0) & (slot > 0),
+        log_volume=np.log2(volumes(axes)) / 16,
+        is_repeated=axes[..., 0, _RUNS] > 1,
+        beside_arrival=beside(np.where(slot[..., None], default, wanted)),
+        beside_wanted=beside(wanted),
+        default_is_unwanted=np.any(default != wanted, axis=-1),
+        default_minor_is_unwanted=default[..., 0] != wanted[..., 0],
+        log_minor=np.log2(minor[..., 0]) / 6,
+        log_second_minor=np.log2(minor[..., 1]) / 6,
+        minor_padding=padding[..., 0],
+        second_minor_padding=padding[..., 1],
+        minor_is_contracted=_at(axes[..., _CONTRACTED], layout)[..., 0],
+        minor_is_feature=_at(axes[..., _FEATURE], layout)[..., 0],
+        minor_is_outer=_at(outer, layout)[..., 0] > 0,
+        is_indexed=axes[..., _INDEXED].max(axis=-1) > 0,
+        has_features=axes[..., _FEATURE].max(axis=-1) > 0,
+        is_output=slot == 0,
+        is_first_operand=slot == 1,
+    )
+    flat = [column for own in columns for column in (own if isinstance(own, Comparison) else [own])]
+    return np.stack(flat, axis=-1, dtype=np.float32)

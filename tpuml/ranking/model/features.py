@@ -27,7 +27,7 @@ class Nodes(NamedTuple):
 class Effects(NamedTuple):
     """For the summed network: by row, and then by tensor (the output and two operands)."""
 
-    facts: AnyArray
+    traits: AnyArray
     share: AnyArray
     """The tensor's size, over the mean of the nodes' largest. 0 where the node has no choice for it."""
     minor: AnyArray
@@ -60,7 +60,8 @@ def merged(pruned: Pruned) -> tuple[Pruned, np.ndarray]:
     consumers: list[list[int]] = [[] for _ in pruned.opcode]
     for consumer, operand in pruned.edges.tolist():
         consumers[operand].append(consumer)
-    free, known = set(pruned.configurable.tolist()), {}  # type: ignore[var-annotated]
+    free = set(pruned.configurable.tolist())
+    known = {}  # type: ignore[var-annotated]
     keys = (
         node if node in free else (pruned.features[node].tobytes(), opcode, *sorted(consumers[node]))
         for node, opcode in enumerate(pruned.opcode.tolist())
@@ -77,9 +78,11 @@ def inputs(
 ) -> Inputs:
     """`shape` holds the padded nodes, edges and rows; `count` is that of `merged`."""
     count = np.ones(len(pruned.opcode)) if count is None else count
-    offered, is_layout = np.ones(len(count), int), bool(len(pruned.configurable))
+    offered = np.ones(len(count), int)
+    is_layout = bool(len(pruned.configurable))
     offered[pruned.configurable] = np.diff(pruned.first)[: len(pruned.configurable)]
-    first_row, node = np.cumsum(offered) - offered, np.repeat(np.arange(len(count)), offered)
+    first_row = np.cumsum(offered) - offered
+    node = np.repeat(np.arange(len(count)), offered)
     values = np.full((shape[2], schema.CONFIG_VALUES * is_layout), schema.NOT_CONFIGURABLE, np.int8)
     effects = None
     if is_layout:
@@ -100,13 +103,15 @@ def inputs(
 
 
 def _effects(pruned: Pruned, owner: np.ndarray, rows: np.ndarray, padded: int) -> Effects:
-    axes, offered = pruned.tensors[owner], np.zeros(pruned.tensors.shape[:2], bool)
+    axes = pruned.tensors[owner]
+    offered = np.zeros(pruned.tensors.shape[:2], bool)
     np.logical_or.at(offered, owner, pruned.table[:, :: schema.AXES] >= 0)
-    size, sources = choices.volumes(pruned.tensors) * offered, np.append(pruned.configurable, -1)[pruned.sources]
+    size = choices.volumes(pruned.tensors) * offered
+    sources = np.append(pruned.configurable, -1)[pruned.sources]
     minor = (choices.layouts(pruned.table, axes)[..., :2] + 1) @ [MINOR_BASE, 1]
     share = size / max(size.max(axis=1).mean(), 1)
     found = (
-        choices.facts(pruned.table, axes),
+        choices.traits(pruned.table, axes),
         share[owner].astype(np.float32),
         minor.astype(np.int32),
         sources[owner].astype(np.int32),

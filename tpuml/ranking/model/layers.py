@@ -61,7 +61,8 @@ def gelu(x: Array) -> Array:
 
 @gelu.defjvp
 def _gelu_slope(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
-    (x,), below = primals, _normal_below(primals[0])
+    (x,) = primals
+    below = _normal_below(primals[0])
     return x * below, tangents[0] * (below + x * jnp.exp(-0.5 * x * x) * (2 * jnp.pi) ** -0.5)
 
 

@@ -43,9 +43,16 @@ def prune(graph: Graph) -> Pruned:
     opcode = np.where(graph.opcode < schema.OPCODES, graph.opcode, 0)
     table, first, _ = graph.configs
     tensors = choices.tensors(graph, features)
-    sources = choices.makers(graph)
+    sources = choices.producers(graph)
     return Pruned(
-        features[kept], opcode[kept], position[edges], position[graph.configurable], table, first, tensors, sources
+        features=features[kept],
+        opcode=opcode[kept],
+        edges=position[edges],
+        configurable=position[graph.configurable],
+        table=table,
+        first=first,
+        tensors=tensors,
+        sources=sources,
     )
 
 
@@ -66,7 +73,8 @@ def statistics(pruned: Pruned, rows: np.ndarray) -> Statistics:
 
 
 def merged_moments(first: Statistics, second: Statistics) -> Statistics:
-    share, shift = second["count"] / (first["count"] + second["count"]), np.subtract(second["mean"], first["mean"])
+    share = second["count"] / (first["count"] + second["count"])
+    shift = np.subtract(second["mean"], first["mean"])
     variance = (1 - share) * np.array(first["variance"]) + share * np.array(second["variance"])
     return {
         "count": first["count"] + second["count"],

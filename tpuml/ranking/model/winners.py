@@ -52,7 +52,8 @@ def _moments(x: Array, weight: Array) -> tuple[Array, Array]:
         mean = jnp.sum(x * weight, axis=1, keepdims=True) / jnp.maximum(weight.sum(), 1e-30)
         return mean, jnp.sum((x - mean) ** 2 * weight, axis=1, keepdims=True)
 
-    (means, spread), shares = _by_piece(of_piece, x, weight), weight.sum(axis=2, keepdims=True)
+    means, spread = _by_piece(of_piece, x, weight)
+    shares = weight.sum(axis=2, keepdims=True)
     mean = jnp.sum(shares * means, axis=0)
     return mean, jnp.sum(spread + shares * (means - mean) ** 2, axis=0)
 
@@ -70,8 +71,10 @@ class Attention(nn.Module):
 
     @nn.compact
     def __call__(self, real: Bool[Array, " configs"]) -> Callable[[Array], Parts]:
-        inner, cross = _inner(self.network), self.network.cross_config
-        squeeze, expand = Linear(inner, inner // 8, name="squeeze")(), Linear(inner // 8, inner, name="expand")()
+        inner = _inner(self.network)
+        cross = self.network.cross_config
+        squeeze = Linear(inner, inner // 8, name="squeeze")()
+        expand = Linear(inner // 8, inner, name="expand")()
         sharpness = 1 / self.param("temperature", nn.initializers.constant(0.5), ()) if cross else None
 
         def attend(x: Array) -> Parts:
@@ -106,8 +109,10 @@ class Block(nn.Module):
 
     @nn.compact
     def __call__(self, graph: jraph.GraphsTuple, x: Parts, weight: Array, real: Array, key: Array | None) -> Parts:
-        network, (pieces, inner, nodes, _) = self.network, x[0].shape
-        layers, norm = sage(network.width, inner, network.both_directions), _instance_norm(x, weight)
+        network = self.network
+        pieces, inner, nodes, _ = x[0].shape
+        layers = sage(network.width, inner, network.both_directions)
+        norm = _instance_norm(x, weight)
         attend = Attention(network, name="attention")(real)
         sent = _by_piece(lambda own: [layer(*norm(own)) for layer in layers], x)
 
@@ -126,7 +131,9 @@ class Encoder(nn.Module):
         self, inputs: Inputs, choice: Integer[Array, "configs nodes"], real: Bool[Array, " configs"], key: Array | None
     ) -> tuple[Parts, Array]:
         """Each node's channels, and the nodes' weights in the same shape."""
-        network, nodes, normal = self.network, inputs.graph.nodes, nn.initializers.normal(1)
+        network = self.network
+        nodes = inputs.graph.nodes
+        normal = nn.initializers.normal(1)
         axes = nn.Embed(schema.AXES - schema.NOT_CONFIGURABLE, 4, embedding_init=normal, name="axes")
         values, layout = (
             axes(x - schema.NOT_CONFIGURABLE).reshape(len(x), 4 * x.shape[1]) for x in (inputs.values, nodes.layout)
@@ -173,11 +180,13 @@ class TileRanker(nn.Module):
     def __call__(
         self, inputs: Inputs, values: Float[Array, "configs 24"], real: Bool[Array, " configs"], key: Array | None
     ) -> Float[Array, " configs"]:
-        width, rate = self.network.width, self.network.dropout
+        width = self.network.width
+        rate = self.network.dropout
         keys = [None] * 4 if key is None else list(jax.random.split(key, 4))
         choice = jnp.zeros((1, len(inputs.graph.nodes.opcode)), jnp.uint16)
         parts, weight = Encoder(self.network, name="encoder")(inputs, choice, jnp.ones(1, bool), keys[0])
-        nodes, weight = jnp.concatenate([_joined(x) for x in parts]), _joined(weight)
+        nodes = jnp.concatenate([_joined(x) for x in parts])
+        weight = _joined(weight)
         pooled = jnp.max(nodes, axis=1, where=weight > 0, initial=-jnp.inf), jnp.sum(nodes * weight, axis=1)
 
         x = gelu(dropout(Linear(schema.TILE_VALUES, width, name="config_0")()(values.T), rate, keys[1]))

@@ -11,6 +11,8 @@ import numpy as np
 from tpuml.core.errors import InputError
 from tpuml.core.io import files, npz, outputs
 from tpuml.core.io.progress import tracked
+from tpuml.core.results import Result
+from tpuml.core.runtime.clock import Stopwatch
 from tpuml.core.settings import check_naturals
 from tpuml.ranking.formats import tpugraphs
 from tpuml.ranking.programs import space
@@ -20,16 +22,44 @@ from tpuml.ranking.types import Graph
 
 AT_ONCE = 12
 """Configs that share their rounds."""
-NOISE, BYTES = "config_runtime_noise", "config_bytes_accessed"
+NOISE = "config_runtime_noise"
+BYTES = "config_bytes_accessed"
 
 
-@dataclass(frozen=True)
-class Collected:
+@dataclass(frozen=True, eq=False, repr=False)
+class Collected(Result):
+    """A program's timed configs. A notebook shows their times."""
+
     graph: Graph
     """Its first config is the default."""
     noise: np.ndarray
     """The standard error of each runtime, as a share of it."""
     bytes_accessed: np.ndarray
+    """XLA's own estimate for each."""
+
+    @property
+    def ratios(self) -> np.ndarray:
+        """Each config's time over the default's."""
+        runtime = np.asarray(self.graph.runtime)
+        return runtime / runtime[0]
+
+    @property
+    def fastest(self) -> float:
+        """The least of `ratios`."""
+        return float(self.ratios.min())
+
+    @property
+    def slowest(self) -> float:
+        """The greatest of `ratios`."""
+        return float(self.ratios.max())
+
+    def _headline(self) -> dict[str, Any]:
+        return {"name": self.graph.name, "configs": len(self.noise), "fastest": self.fastest, "slowest": self.slowest}
+
+    def _picture(self) -> Any:
+        from tpuml.ranking.plotting import plot_timings
+
+        return plot_timings(self.ratios.tolist(), self.fastest, f"{self.graph.name} on {self.graph.device}")
 
 
 def collect(
@@ -40,18 +70,26 @@ def collect(
     seed: int = 0,
     progress: bool = False,
 ) -> Collected:
-    """Time configs of `FILE.py:NAME`, or of a function with its example arguments.
+    """Time a program's layout configs on this device, as labels for training.
 
-    With `out`, the graph is written there, and the same call continues an interrupted collection.
+    Args:
+        program: A function, or `FILE.py:NAME`, where `NAME()` returns one and its example arguments.
+        arguments: Examples of the function's arguments.
+        configs: How many to time. The first is the default.
+        out: An `.npz` file for the labelled graph. With it, the same call continues an interrupted collection.
+        seed: Seed of the draw.
+        progress: Show a progress bar.
     """
     check_naturals(seed=seed)
+    watch = Stopwatch()
     draft = None
     if out is not None:
         outputs.check(out, tpugraphs.TIMED, [] if callable(program) else [program])
         if files.descriptor(out) is None and (Path(out).is_file() or not Path(out).exists()):
             draft = Path(out).with_name(f".{Path(out).name}.partial")
     traced = Traced(program, arguments) if callable(program) else Traced.load(program)
-    graph, choice = traced.graph, space.draw(traced.graph.configs, configs, seed)
+    graph = traced.graph
+    choice = space.draw(traced.graph.configs, configs, seed)
     key = f"{traced.fingerprint()} {seed}" if draft else ""
     timer = Timer(traced, seed)
     seconds, found = _resumed(draft, key) or (timer.seconds, np.zeros((0, 3)))
@@ -74,7 +112,7 @@ def collect(
         outputs.write(out, tpugraphs.TIMED, tpugraphs.dump(graph, **{NOISE: noise, BYTES: accessed}))
     if draft:
         draft.unlink(missing_ok=True)
-    return Collected(graph, noise, accessed)
+    return Collected(graph, noise, accessed).timed(watch)
 
 
 def _resumed(draft: Path | None, key: str) -> tuple[float, np.ndarray] | None:

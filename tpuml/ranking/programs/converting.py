@@ -23,9 +23,14 @@ DEFAULT_CONFIGS = 1000
 def convert(
     program: files.PathLike | Callable[..., Any], *arguments: Any, configs: int | None = None, seed: int = 0
 ) -> list[Graph]:
-    """A graph for each module in a file, or for a function with its example arguments.
+    """A program as a graph with layout configs; or one graph for each module of a tuning file.
 
-    A tuning file keeps its measured configs, unless `configs` asks for so many new ones.
+    Args:
+        program: A function, or `FILE.py:NAME`, where `NAME()` returns one and its example arguments; or a `.pb`
+            file, or HLO text.
+        arguments: Examples of the function's arguments.
+        configs: Draw so many. By default, a tuning file's measured ones, or else 1,000.
+        seed: Seed of the draw.
     """
     check_naturals(seed=seed)
     if callable(program) or files.function_in(program):
@@ -33,7 +38,9 @@ def convert(
 
         traced = Traced(program, arguments) if callable(program) else Traced.load(program)
         return [_with_drawn(traced.graph, configs, seed)]
-    programs, stem, graphs = reading.read(program), files.stem(Path(program)), []
+    programs = reading.read(program)
+    stem = files.stem(Path(program))
+    graphs = []
     for index, found in enumerate(programs):
         name = f"{stem}_{index:02}" if len(programs) > 1 else stem
         with located(program):
@@ -52,17 +59,16 @@ def _with_drawn(graph: Graph, count: int | None, seed: int) -> Graph:
 def _measured(program: reading.Program, name: str) -> Graph:
     """Without the details, so that it is like the dataset's graphs."""
     arrays = {**encoding.graph_arrays(program.module), "details": {}}
-    runtime, nodes = (
-        np.array([run.profile.compute_time_ns for run in program.runs]),
-        np.array(program.configurable, int),
-    )
+    runtime = np.array([run.profile.compute_time_ns for run in program.runs])
+    nodes = np.array(program.configurable, int)
     if not len(nodes):
         default = next((time for run, time in zip(program.runs, runtime, strict=True) if run.is_default), runtime[0])
         bounds = (
             (t.kernel_bounds, t.output_bounds, t.input_bounds) for t in (run.op_config.tiles for run in program.runs)
         )
         values = [[x * bool(own) for own in three for x in encoding.summarised(own)] for three in bounds]
-        packed, normaliser = packing.pack_tiles(np.array(values, float)), np.full(len(runtime), default)
+        packed = packing.pack_tiles(np.array(values, float))
+        normaliser = np.full(len(runtime), default)
         return Graph(name, TILE, configurable=nodes, configs=packed, runtime=runtime, normaliser=normaliser, **arrays)
     settings = [run.module_config.layouts.nodes for run in program.runs]
     if {len(own) for own in settings} != {len(set(nodes))} or not 0 <= nodes.min() <= nodes.max() < len(

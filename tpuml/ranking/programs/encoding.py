@@ -35,7 +35,11 @@ def summarised(values: Sequence[int], length: int = AXES) -> list[int]:
 
 def graph_arrays(module: Message) -> dict[str, Any]:
     """The fields of a `Graph` that do not depend on its configs."""
-    rows, operands, edges, splits, roots = [], [], set(), [0], {}  # type: ignore[var-annotated]
+    rows: list[list[int]] = []
+    operands = []
+    edges = set()
+    splits = [0]
+    roots: dict[int, int] = {}
     for computation in module.computations:
         position = {own.id: index for index, own in enumerate(computation.instructions, len(rows))}
         for node, instruction in enumerate(computation.instructions, len(rows)):
@@ -58,7 +62,9 @@ def graph_arrays(module: Message) -> dict[str, Any]:
 
 
 def _features(instruction: Message, is_root: bool) -> list[int]:
-    shape, window, convolution = instruction.shape, instruction.window.dimensions, instruction.convolution
+    shape = instruction.shape
+    window = instruction.window.dimensions
+    convolution = instruction.convolution
     row = [is_root, 0, *(shape.element_type == number for number in _TYPE_NUMBERS), *summarised(shape.dimensions)]
     row += [len(shape.tuple_shapes), instruction.parameter_number, *padded(instruction.dimensions)]
     for name in _WINDOW_FIELDS:
@@ -81,7 +87,8 @@ def _details(module: Message, nodes: list[Message], operands: list[list[int]]) -
     def lists(*parts: Sequence[int]) -> list[list[int]]:
         return [padded(part, filler=-1) for part in parts]
 
-    runs, run = np.zeros(len(nodes), np.int64), dataflow.operations(module)
+    runs = np.zeros(len(nodes), np.int64)
+    run = dataflow.operations(module)
     for operation in run:
         runs[operation.position] += operation.runs
         own = operands[operation.position]

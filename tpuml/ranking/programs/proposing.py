@@ -5,15 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from tpuml.core import settings
-from tpuml.core.errors import InputError
+from tpuml.core.errors import InputError, option
 from tpuml.core.runtime import padding
 from tpuml.core.store.model_file import Model
 from tpuml.core.train.objective import Batch, Plan
 from tpuml.core.train.trainer import Trainer
-from tpuml.ranking import predicting
-from tpuml.ranking.learn.preparing import ranks
+from tpuml.ranking.learn.records import ranks
 from tpuml.ranking.learn.training import PairwiseObjective
-from tpuml.ranking.model import features, pruning
+from tpuml.ranking.model import features, inference, pruning
 from tpuml.ranking.settings import TILE, Settings
 from tpuml.ranking.types import Graph
 
@@ -31,9 +30,11 @@ class _Measurements(PairwiseObjective):
 
     def __init__(self, pruned: pruning.Pruned, start: Model) -> None:
         super().__init__(settings.override(settings.parse(Settings, start.settings), _FITTING), start.statistics)
-        self._pruned, self._bucket = pruned, features.bucket(**pruned.sizes, per_doubling=1)
+        self._pruned = pruned
+        self._bucket = features.bucket(**pruned.sizes, per_doubling=1)
         self._inputs = features.inputs(pruned, self.statistics, self.settings.network, self._bucket)
-        self.choice, self.rank = np.zeros((1, len(pruned.configurable)), np.uint8), np.zeros(1, np.int32)
+        self.choice = np.zeros((1, len(pruned.configurable)), np.uint8)
+        self.rank = np.zeros(1, np.int32)
 
     def plan(self, step: int) -> Plan:
         rows = self.random(step).permutation(len(self.rank))[: self.settings.configs]
@@ -50,24 +51,30 @@ class _Measurements(PairwiseObjective):
 class Proposer:
     def __init__(self, graph: Graph, start: Model, pool: np.ndarray) -> None:
         if start.statistics["collection"] == TILE:
-            raise InputError("the model ranks tiles, not layouts; name another with --model")
-        self._pruned, self._start, self._model, self._pool = pruning.prune(graph), start, start, pool
+            raise InputError(f"the model ranks tiles, not layouts; name another with {option('model')}")
+        self._pruned = pruning.prune(graph)
+        self._start = start
+        self._model = start
+        self._pool = pool
         self._objective = _Measurements(self._pruned, start)
-        self._trainer, offered = Trainer(self._objective), np.diff(graph.configs.first)
+        self._trainer = Trainer(self._objective)
+        offered = np.diff(graph.configs.first)
         self._node = np.repeat(np.arange(len(offered)), offered)
         self._offer = np.arange(len(self._node)) - graph.configs.first[self._node]
 
     def fit(self, choice: np.ndarray, ratio: np.ndarray) -> None:
         """Always from the first model, so that early noise is not learned again and again."""
-        self._objective.choice, self._objective.rank = choice, ranks(np.round(np.log(ratio) / _RESOLUTION))
-        self._model = replace(self._trainer.fit(start_from=self._start)[0], settings=self._start.settings)
+        self._objective.choice = choice
+        self._objective.rank = ranks(np.round(np.log(ratio) / _RESOLUTION))
+        self._model = replace(self._trainer.fit(init_from=self._start)[0], settings=self._start.settings)
 
     def scores(self, choice: np.ndarray) -> np.ndarray:
-        return predicting.config_scores(self._model, self._pruned, choice)
+        return inference.config_scores(self._model, self._pruned, choice)
 
     def ranked(self, best: np.ndarray) -> np.ndarray:
         """Promising configs, the most first: the pool, and the neighbours met on climbs from it and from `best`."""
-        found, scores = [self._pool], [self.scores(self._pool)]
+        found = [self._pool]
+        scores = [self.scores(self._pool)]
         for current in (best, self._pool[scores[0].argmin()]):
             for _ in range(_CLIMBS):
                 found.append(self.neighbours(current))

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from tpuml.core.errors import InputError
+from tpuml.core.errors import InputError, option
 from tpuml.core.hlo.schema import Message
 from tpuml.ranking import schema
 from tpuml.ranking.configs import Configs
@@ -15,7 +15,8 @@ from tpuml.ranking.types import Graph
 
 MOST_CONFIGS = 1_000_000
 PRODUCTS = ("dot", "convolution")
-_INPUT_LAYOUTS, _OPERAND_LAYOUTS = 7, 3
+_INPUT_LAYOUTS = 7
+_OPERAND_LAYOUTS = 3
 """Besides the default, at most."""
 
 
@@ -36,7 +37,8 @@ def default_graph(module: Message, name: str, allowed: Collection[int] | None = 
 
     The entry's parameters and the operands of dots and convolutions have choices, if their nodes are `allowed`.
     """
-    offers, node = {}, 0
+    offers = {}
+    node = 0
     for computation in module.computations:
         shapes = {instruction.id: instruction.shape.dimensions for instruction in computation.instructions}
         for instruction in computation.instructions:
@@ -53,7 +55,8 @@ def default_graph(module: Message, name: str, allowed: Collection[int] | None = 
             node += 1
     if not offers:
         raise NothingToChoose("has no input, dot or convolution of two or more axes, so no layout to choose")
-    table, first = np.concatenate(list(offers.values())).astype(np.int8), np.cumsum([0, *map(len, offers.values())])
+    table = np.concatenate(list(offers.values())).astype(np.int8)
+    first = np.cumsum([0, *map(len, offers.values())])
     configs = Configs(table, first, np.zeros((1, len(offers)), np.uint8))
     return Graph(
         name, None, configurable=np.array(list(offers)), configs=configs, runtime=None, **encoding.graph_arrays(module)
@@ -71,9 +74,11 @@ def draw(configs: Configs, count: int, seed: int) -> np.ndarray:
     larger count extends the same series.
     """
     if not 1 <= count <= MOST_CONFIGS:
-        raise InputError(f"--configs is {count}; give a number from 1 to {MOST_CONFIGS:,}")
-    offered, random = np.diff(configs.first), np.random.default_rng(seed)
-    found, count = {bytes(len(offered)): None}, min(count, math.prod(offered.tolist()))
+        raise InputError(f"{option('configs')} is {count}; give a number from 1 to {MOST_CONFIGS:,}")
+    offered = np.diff(configs.first)
+    random = np.random.default_rng(seed)
+    found = {bytes(len(offered)): None}
+    count = min(count, math.prod(offered.tolist()))
     for _ in range(100 * count):
         if len(found) >= count:
             break

@@ -37,11 +37,13 @@ class Timer:
     """On a CPU the clock is this process's CPU time, which other load disturbs least; elsewhere it is wall time."""
 
     def __init__(self, traced: Traced, seed: int) -> None:
-        self._traced, self._random = traced, np.random.default_rng(seed)
+        self._traced = traced
+        self._random = np.random.default_rng(seed)
         self._clock = time.process_time if jax.default_backend() == "cpu" else time.perf_counter
         with start_up():
             self._default = traced.compile({}).compiled
-        self._expected, self._calls = self._default(*traced.leaves), 1
+        self._expected = self._default(*traced.leaves)
+        self._calls = 1
         seconds = min(self._sample(lambda: self._default(*traced.leaves)) for _ in range(3))
         self._calls = math.ceil(_SAMPLE_SECONDS / max(seconds, 1e-6))
         self.seconds = float(np.median([self._sample(lambda: self._default(*traced.leaves)) for _ in range(ROUNDS)]))
@@ -66,7 +68,8 @@ class Timer:
     ) -> tuple[Callable[[], Any], float] | None:
         try:
             with start_up():
-                executable, leaves = self._traced.compile(layouts), []
+                executable = self._traced.compile(layouts)
+                leaves = []
                 for index, (leaf, wanted) in enumerate(zip(self._traced.leaves, executable.formats, strict=True)):
                     if (key := (index, str(wanted))) not in inputs:
                         inputs[key] = lay_out(leaf, wanted)
@@ -91,7 +94,8 @@ def agrees(found: jax.Array, expected: jax.Array) -> bool:
     if not jnp.issubdtype(expected.dtype, jnp.inexact):
         return bool(jnp.all(found == expected))
     wide = np.result_type(np.float32, expected.dtype)
-    found_, expected_ = np.asarray(found, wide), np.asarray(expected, wide)
+    found_ = np.asarray(found, wide)
+    expected_ = np.asarray(expected, wide)
     scale = abs(expected_[np.isfinite(expected_)]).max(initial=0)
     tolerance = 1e-3 if jnp.finfo(expected.dtype).bits >= 32 and jax.default_backend() == "cpu" else 5e-2
     return np.allclose(found_, expected_, rtol=tolerance, atol=tolerance * scale, equal_nan=True)

@@ -22,7 +22,7 @@ import numpy as np
 from jax.experimental.layout import Format, Layout, with_layout_constraint
 from jax.extend import core
 
-from tpuml.core.errors import InputError, located
+from tpuml.core.errors import InputError, located, option
 from tpuml.core.hlo import reading, sources
 from tpuml.core.io import files
 from tpuml.core.runtime import process
@@ -46,24 +46,28 @@ class Traced:
         """The arguments at the positions `changing` keep their layout."""
         process.refuse_if_forked()
         leaves, self.structure = jax.tree.flatten(tuple(arguments))
-        self.function, self.leaves = function, [jnp.asarray(leaf) for leaf in leaves]
+        self.function = function
+        self.leaves = [jnp.asarray(leaf) for leaf in leaves]
         if any(len(leaf.devices()) > 1 for leaf in self.leaves):
             raise InputError("an argument is spread over several devices; tune the function that one device runs")
         if any(not 0 <= position < len(arguments) for position in changing):
-            raise InputError(f"--changing counts the {len(arguments)} arguments from 0; give positions below that")
+            raise InputError(
+                f"{option('changing')} counts the {len(arguments)} arguments from 0; give positions below that"
+            )
         self.jaxpr, shapes = jax.make_jaxpr(function, return_shape=True)(
             *jax.tree.unflatten(self.structure, self.leaves)
         )
-        self.results, self.device = jax.tree.structure(shapes), jax.devices()[0].device_kind
+        self.results = jax.tree.structure(shapes)
+        self.device = jax.devices()[0].device_kind
         owners = [position for position, own in enumerate(arguments) for _ in jax.tree.leaves(own)]
-        self.module, self._sites = reading.from_function(self._constrained({}), *self.leaves), {}
-        nodes, first = encoding.instructions(self.module), 0
+        self.module = reading.from_function(self._constrained({}), *self.leaves)
+        self._sites = {}
+        nodes = encoding.instructions(self.module)
+        first = 0
         for computation in self.module.computations:
             for node in range(first, first := first + len(computation.instructions)):
-                number, tag = (
-                    nodes[node].parameter_number,
-                    re.findall(rb"%b(\d+)" % _TAG.encode(), nodes[node].metadata.op_name),
-                )
+                number = nodes[node].parameter_number
+                tag = re.findall(rb"%b(\d+)" % _TAG.encode(), nodes[node].metadata.op_name)
                 if nodes[node].opcode == "parameter" and computation.id == self.module.entry_computation_id:
                     if number < len(owners) and owners[number] not in changing and not _is_key(self.leaves[number]):
                         self._sites[node] = f"input {number}"
@@ -138,7 +142,10 @@ class Executable:
     """Called like the function. An input is laid out once for each array, and the copy kept while that lives."""
 
     def __init__(self, compiled: Any, formats: list[Format | None], structure: Any, results: Any) -> None:
-        self.compiled, self.formats, self._structure, self._results = compiled, formats, structure, results
+        self.compiled = compiled
+        self.formats = formats
+        self._structure = structure
+        self._results = results
         self._copies: dict[int, jax.Array] = {}
 
     def __call__(self, *arguments: Any) -> Any:
@@ -188,7 +195,8 @@ def _layout(minor_to_major: Sequence[int]) -> Layout:
 
 def _evaluate(closed: Any, layouts: Layouts, numbers: Iterator[int], *arguments: Any) -> list[Any]:
     """Calls are inlined, so that each use of a function has choices of its own."""
-    jaxpr, constants = getattr(closed, "jaxpr", closed), getattr(closed, "consts", ())
+    jaxpr = getattr(closed, "jaxpr", closed)
+    constants = getattr(closed, "consts", ())
     values = dict(zip((*jaxpr.constvars, *jaxpr.invars), (*constants, *arguments), strict=True))
 
     def read(variable: Any) -> Any:
@@ -204,14 +212,17 @@ def _evaluate(closed: Any, layouts: Layouts, numbers: Iterator[int], *arguments:
         return again if isinstance(parameter, core.ClosedJaxpr) else again.jaxpr
 
     for equation in jaxpr.eqns:
-        primitive, parameters, operands = equation.primitive, equation.params, [read(own) for own in equation.invars]
+        primitive = equation.primitive
+        parameters = equation.params
+        operands = [read(own) for own in equation.invars]
         if primitive.name in _INLINED:
             results = _evaluate(parameters.get("jaxpr") or parameters["call_jaxpr"], layouts, numbers, *operands)
         else:
             scope: Any = nullcontext()
             if primitive.name in _PRODUCTS:
                 number = next(numbers)
-                scope, chosen = jax.named_scope(f"{_TAG}{number}"), layouts.get(f"product {number}", {})
+                scope = jax.named_scope(f"{_TAG}{number}")
+                chosen = layouts.get(f"product {number}", {})
                 for index, slot in enumerate(schema.SLOT_NAMES[1:]):
                     if slot in chosen:
                         operands[index] = with_layout_constraint(jnp.asarray(operands[index]), _layout(chosen[slot]))

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,8 @@ import msgspec
 
 from tpuml.core.errors import InputError
 from tpuml.core.io import files, outputs
+from tpuml.core.results import Result
+from tpuml.core.runtime.clock import Stopwatch
 from tpuml.core.store import headers
 from tpuml.ranking import schema
 from tpuml.ranking.programs.tracing import Layouts, Traced
@@ -31,39 +33,62 @@ class Config:
     """Over the default, measured afresh; 1 if that is kept."""
 
 
-@dataclass(frozen=True)
-class Tuned:
-    """Call it like the function, with arguments of the same shapes."""
+@dataclass(frozen=True, eq=False, repr=False)
+class Tuned(Result):
+    """Call it like the function, with arguments of the same shapes. A notebook shows the search's measurements."""
 
     config: Config
-    call: Callable[..., Any] = field(repr=False)
-    trials: Sequence[tuple[Layouts, float]] = field(default=(), repr=False)
+    call: Callable[..., Any]
+    trials: Sequence[tuple[Layouts, float]] = ()
     """Each config that the search measured, in order, with its time over the default's."""
     interrupted: bool = False
     """Whether a signal ended the search."""
-
-    @classmethod
-    def of(cls, traced: Traced, config: Config, trials: Sequence[tuple[Layouts, float]] = ()) -> "Tuned":
-        return cls(config, traced.compile(config.layouts) if config.layouts else jax.jit(traced.function), trials)
 
     def __call__(self, *arguments: Any) -> Any:
         return self.call(*arguments)
 
     @property
     def speedup(self) -> float:
+        """Over the default; 1 if that is kept."""
         return self.config.speedup
 
     @property
     def measurements(self) -> int:
+        """How many configs the search timed."""
         return len(self.trials)
 
+    def _headline(self) -> dict[str, Any]:
+        return {"speedup": self.speedup, "measurements": self.measurements}
+
+    def _picture(self) -> Any:
+        from tpuml.ranking.plotting import plot_timings
+
+        title = f"{self.speedup:.3g} times as fast" if self.config.layouts else "the default is kept"
+        return plot_timings([ratio for _, ratio in self.trials], 1 / self.speedup, title)
+
     def save(self, path: files.PathLike) -> None:
+        """Write the config, for `apply`.
+
+        Args:
+            path: A `.json` file.
+        """
         content = {"task": TASK, **msgspec.to_builtins(self.config)}
         outputs.write(path, KIND, headers.dump("config", FORMAT_VERSION, content, indent=1))
 
 
+def tuned_by(traced: Traced, config: Config, trials: Sequence[tuple[Layouts, float]] = ()) -> Tuned:
+    return Tuned(config, traced.compile(config.layouts) if config.layouts else jax.jit(traced.function), trials)
+
+
 def apply(config: files.PathLike, function: Callable[..., Any], *arguments: Any) -> Tuned:
-    """The function under the layouts that `tune` saved. Nothing is measured."""
+    """A function under the layouts that were tuned for it. Nothing is measured.
+
+    Args:
+        config: The file that `Tuned.save` wrote.
+        function: The function that was tuned.
+        arguments: Examples of its arguments, of the shapes that it was tuned for.
+    """
+    watch = Stopwatch()
     header = headers.load(files.read_text(config), Path(config), "config", FORMAT_VERSION, TASK)
     try:
         saved = msgspec.convert(header, Config)
@@ -79,4 +104,4 @@ def apply(config: files.PathLike, function: Callable[..., Any], *arguments: Any)
             raise InputError(f"{config}: sets {site} to a layout that it cannot have; tune again")
     if saved.device != traced.device:
         warnings.warn(f"{config}: was tuned on {saved.device}, and may be slower on {traced.device}", stacklevel=2)
-    return Tuned.of(traced, saved)
+    return tuned_by(traced, saved).timed(watch)

@@ -12,49 +12,60 @@ from tpuml.core.errors import InputError
 from tpuml.core.io import files
 from tpuml.core.io.progress import tracked
 from tpuml.core.runtime import signals
-from tpuml.core.runtime.clock import start_up
+from tpuml.core.runtime.clock import Stopwatch, start_up
 from tpuml.core.settings import check_naturals
-from tpuml.core.store.model_file import Model
+from tpuml.core.store.model_file import Model, ModelLike
 from tpuml.core.values import several
 from tpuml.ranking.model import trained
 from tpuml.ranking.programs import space
 from tpuml.ranking.programs.timing import Timer
 from tpuml.ranking.programs.tracing import Traced
-from tpuml.ranking.programs.tuned import Config, Tuned
-from tpuml.ranking.settings import BUDGET, Policy
+from tpuml.ranking.programs.tuned import Config, Tuned, tuned_by
+from tpuml.ranking.settings import BUDGET, PolicyName
 
 _POOL = 2000
 _PER_ROUND = 4
 _LEAST_GAIN = 0.05
 """Identical programs differ by a few percent, by where their buffers happen to lie."""
-_CHECKING_ROUNDS, _LEAST_SHARE_WON = 21, 0.8
+_CHECKING_ROUNDS = 21
+_LEAST_SHARE_WON = 0.8
 
 
 def tune(
     program: files.PathLike | Callable[..., Any],
     *arguments: Any,
     budget: int = BUDGET,
-    policy: Policy = "learned",
-    model: Model | files.PathLike | None = None,
+    policy: PolicyName = "learned",
+    model: ModelLike | None = None,
     changing: int | Sequence[int] = (),
     seed: int = 0,
     progress: bool = False,
 ) -> Tuned:
-    """The fastest layouts found for a function and its example arguments, or for `FILE.py:NAME`.
+    """The function under the fastest layouts that are found for it on this device.
 
-    At most `budget` configs are measured. Laying an input out anew costs a copy, so name the positions of the arguments
-    that are new at every call in `changing`: they keep their layout. Ctrl-C ends the search after its round;
-    the best so far is then checked as usual, and marked `interrupted`.
+    Ctrl-C ends the search after its round; the best so far is then checked as usual, and marked `interrupted`.
+
+    Args:
+        program: A function, or `FILE.py:NAME`, where `NAME()` returns one and its example arguments.
+        arguments: Examples of the function's arguments.
+        budget: The most configs to measure, before the winner is checked.
+        policy: Whether the ranker proposes them, or chance.
+        model: A run, a model file or a trained model. By default, the shipped CPU ranker.
+        changing: Positions, from 0, of the arguments that are new at every call. They keep their layout, as laying an
+            input out anew costs a copy.
+        seed: Seed of the search.
+        progress: Show a progress bar.
     """
     check_naturals(budget=budget, seed=seed)
-    if policy not in get_args(Policy):
-        raise InputError(f"there is no policy {policy!r}; choose from {', '.join(get_args(Policy))}")
+    if policy not in get_args(PolicyName):
+        raise InputError(f"there is no policy {policy!r}; choose from {', '.join(get_args(PolicyName))}")
+    watch = Stopwatch()
     changing = several(changing)
     traced = Traced(program, arguments, changing) if callable(program) else Traced.load(program, changing)
     try:
         pool = space.draw(traced.graph.configs, min(space.MOST_CONFIGS, max(_POOL, budget + 1)), seed)
     except space.NothingToChoose:
-        return Tuned.of(traced, Config(traced.device, traced.shapes, {}, 1.0))
+        return tuned_by(traced, Config(traced.device, traced.shapes, {}, 1.0)).timed(watch)
     search = _Search(traced, pool, seed)
     if policy == "learned":
         search.learn_from(trained.load(model))
@@ -68,12 +79,14 @@ def tune(
         (traced.layouts(np.frombuffer(key, np.uint8)), ratio) for key, ratio in islice(search.ratios.items(), 1, None)
     ]
     config = Config(traced.device, traced.shapes, traced.layouts(choice), speedup)  # type: ignore[arg-type]
-    return replace(Tuned.of(traced, config, trials), interrupted=received.number != 0)
+    return replace(tuned_by(traced, config, trials), interrupted=received.number != 0).timed(watch)
 
 
 class _Search:
     def __init__(self, traced: Traced, pool: np.ndarray, seed: int) -> None:
-        self._traced, self._pool, self._timer = traced, pool, Timer(traced, seed)
+        self._traced = traced
+        self._pool = pool
+        self._timer = Timer(traced, seed)
         self._proposer: Any = None
         self.ratios = {pool[0].tobytes(): 1.0}
         """Each measured config's time over the default's; infinite if it failed."""
@@ -86,7 +99,8 @@ class _Search:
         self._proposer = Proposer(self._traced.graph, model, self._pool)
 
     def _measured(self) -> tuple[np.ndarray, np.ndarray]:
-        choice, ratio = np.frombuffer(b"".join(self.ratios), np.uint8), np.array(list(self.ratios.values()))
+        choice = np.frombuffer(b"".join(self.ratios), np.uint8)
+        ratio = np.array(list(self.ratios.values()))
         return choice.reshape(len(ratio), -1), ratio
 
     def _new(self, configs: Iterable[np.ndarray], count: int) -> list[np.ndarray]:

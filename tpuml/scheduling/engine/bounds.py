@@ -22,7 +22,8 @@ def lower_bound(instance: Instance) -> float:
     first, rows = links(instance.needs.to, np.arange(len(instance.amount)), len(instance.capacity))
     whole_needs = np.bincount(instance.needs.to, instance.amount % 1, len(instance.capacity)) == 0
     capacity = np.where(whole_needs, np.floor(instance.capacity), instance.capacity)
-    task, share = instance.need_task[rows], (instance.amount / capacity[instance.needs.to])[rows]
+    task = instance.need_task[rows]
+    share = (instance.amount / capacity[instance.needs.to])[rows]
     for part in (share, share > 0.5):
         length = instance.duration[task] * part
         bound = max(bound, _preemptive(first, instance.head[task], length, instance.tail[task], whole))

@@ -68,12 +68,15 @@ def links(source: np.ndarray, target: np.ndarray, count: int) -> Links:
 
 
 def build(problem: Problem) -> Instance:
-    duration, count = np.array(problem.duration, float), len(problem.duration)
+    duration = np.array(problem.duration, float)
+    count = len(problem.duration)
     earlier, later = problem.edges.T
-    before, after = links(later, earlier, count), links(earlier, later, count)
+    before = links(later, earlier, count)
+    after = links(earlier, later, count)
     order = _topological_order(before, after)
     held = duration[problem.needs[:, 0]] > 0
-    (task, resource), amount = problem.needs[held].T, problem.amount[held]
+    task, resource = problem.needs[held].T
+    amount = problem.amount[held]
     same_task = task[1:] == task[:-1]
     resource_group = components(resource[1:][same_task], resource[:-1][same_task], len(problem.capacity))
     groups = int(resource_group.max(initial=-1)) + 1
@@ -122,23 +125,29 @@ def components(left: np.ndarray, right: np.ndarray, count: int) -> np.ndarray:
 def _roots(left: np.ndarray, right: np.ndarray, count: int) -> np.ndarray:
     parent = np.arange(count)
     for edge in range(len(left)):
-        a, b = np.int64(left[edge]), np.int64(right[edge])
-        while parent[a] != a:
-            parent[a] = parent[parent[a]]
-            a = parent[a]
-        while parent[b] != b:
-            parent[b] = parent[parent[b]]
-            b = parent[b]
-        parent[max(a, b)] = min(a, b)
+        one = _root(parent, left[edge])
+        other = _root(parent, right[edge])
+        parent[max(one, other)] = min(one, other)
     for node in range(count):
         parent[node] = parent[parent[node]]
     return parent
 
 
+@leaf_kernel
+def _root(parent: np.ndarray, start: int) -> int:
+    node = np.int64(start)
+    while parent[node] != node:
+        parent[node] = parent[parent[node]]
+        node = parent[node]
+    return node
+
+
 @kernel
 def _topological_order(before: Links, after: Links) -> np.ndarray:
     count = len(before.first) - 1
-    waiting, order, found = np.empty(count, np.int32), np.empty(count, np.int32), 0
+    waiting = np.empty(count, np.int32)
+    order = np.empty(count, np.int32)
+    found = 0
     for task in range(count):
         waiting[task] = before.first[task + 1] - before.first[task]
         if waiting[task] == 0:
@@ -154,25 +163,36 @@ def _topological_order(before: Links, after: Links) -> np.ndarray:
     return order
 
 
+@leaf_kernel
+def ready_time(before: Links, end: np.ndarray, task: int) -> float:
+    """The earliest start that a task's links allow, given when each of its predecessors ends."""
+    ready = 0.0
+    for link in range(before.first[task], before.first[task + 1]):
+        ready = max(ready, end[np.uint32(before.to[link])])
+    return ready
+
+
 @kernel
 def longest_paths(order: np.ndarray, sources: Links, weight: np.ndarray) -> np.ndarray:
     """The heaviest path that leads to each task, itself left out. `order` has sources first."""
     length = np.zeros(len(order))
+    through = np.zeros(len(order))
     for task in order:
-        for source in sources.to[sources.first[task] : sources.first[task + 1]]:
-            length[task] = max(length[task], length[source] + weight[source])
+        length[task] = ready_time(sources, through, task)
+        through[task] = length[task] + weight[task]
     return length
 
 
 @kernel
-def strongest_links(neighbours: Links, strength: np.ndarray) -> np.ndarray:
-    """Each task's two neighbours of greatest strength, or -1."""
-    best = np.full((len(strength), 2), -1, np.int32)
+def strongest_links(neighbours: Links, strength: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each task's neighbour of greatest strength, and the one after that; or -1."""
+    best = np.full(len(strength), -1, np.int32)
+    second = np.full(len(strength), -1, np.int32)
     for task in range(len(strength)):
         for other in neighbours.to[neighbours.first[task] : neighbours.first[task + 1]]:
-            if best[task, 0] < 0 or strength[other] > strength[best[task, 0]]:
-                best[task, 1] = best[task, 0]
-                best[task, 0] = other
-            elif best[task, 1] < 0 or strength[other] > strength[best[task, 1]]:
-                best[task, 1] = other
-    return best
+            if best[task] < 0 or strength[other] > strength[best[task]]:
+                second[task] = best[task]
+                best[task] = other
+            elif second[task] < 0 or strength[other] > strength[second[task]]:
+                second[task] = other
+    return best, second

@@ -17,7 +17,8 @@ STACK = 128
 _MOST_NEEDS = 6
 """Of a task's needs, so many sort and bound it."""
 _KEY_BITS = 62
-_ALL_VISITS, _FEWEST_VISITS = 2**30, 2**11
+_ALL_VISITS = 2**30
+_FEWEST_VISITS = 2**11
 """A search visits at most the first over the number of tasks, or the second. Needs for many resources in many mixes
 can defeat the bounds, and then it settles for the best so far. Below 23,000 tasks that is always the whole tree."""
 
@@ -45,8 +46,10 @@ def build(instance: Instance) -> ReadyTree:
     leaf = np.empty(tasks, np.int32)
     leaf[order] = leaves + np.arange(tasks)
     order = np.pad(order, (0, leaves - tasks), "edge")
-    resource, amount = resource[order], amount[order]
-    resources, least = [], []
+    resource = resource[order]
+    amount = amount[order]
+    resources = []
+    least = []
     while len(resource) > 1:
         amount = np.minimum(amount[::2], amount[1::2]) * (resource[::2] == resource[1::2])
         resource = resource[::2]
@@ -62,12 +65,15 @@ def build(instance: Instance) -> ReadyTree:
 
 def _needs_table(instance: Instance) -> tuple[np.ndarray, np.ndarray]:
     """A row a task: its resources in order, and its amounts. Spare entries need nothing of resource 0."""
-    task, count = instance.need_task, len(instance.capacity)
+    task = instance.need_task
+    count = len(instance.capacity)
     order = np.argsort(task * count + instance.needs.to, kind="stable")
     column = np.arange(len(task)) - instance.needs.first[task]
     width = min(column.max() + 1, _MOST_NEEDS, _KEY_BITS // count.bit_length())
-    kept, shape = column < width, (len(instance.duration), width)
-    resource, amount = np.zeros(shape, np.int32), np.zeros(shape)
+    kept = column < width
+    shape = (len(instance.duration), width)
+    resource = np.zeros(shape, np.int32)
+    amount = np.zeros(shape)
     resource[task[kept], column[kept]] = instance.needs.to[order[kept]]
     amount[task[kept], column[kept]] = instance.amount[order[kept]]
     return resource, amount

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from tpuml.core.errors import InputError
+from tpuml.core.errors import InputError, option
 from tpuml.scheduling.types import PROCESSOR, Problem
 
 MAX_DENSE_TASKS = 10_000
@@ -60,7 +60,8 @@ def project(size: int, random: np.random.Generator) -> Problem:
     used = random.random((size, 4)) < random.choice([0, 0.33, 0.67, 1])
     used[np.arange(size), random.integers(4, size=size)] = True
     capacity = np.ceil(10 + random.uniform(0.3, 4.5) * used.mean() * random.uniform(7, 13, 4))
-    need, resources = used * random.integers(1, 11, (size, 4)), {f"r{i}": c for i, c in enumerate(capacity)}
+    need = used * random.integers(1, 11, (size, 4))
+    resources = {f"r{i}": c for i, c in enumerate(capacity)}
     return _problem(random.integers(1, 11, size), np.column_stack([earlier, later])[earlier >= 0], resources, need)
 
 
@@ -73,7 +74,9 @@ def _computation(size: int, edges: np.ndarray, random: np.random.Generator) -> P
 
 def _random_edges(community: np.ndarray, inside: float, across: float, random: np.random.Generator) -> np.ndarray:
     if len(community) > MAX_DENSE_TASKS:
-        raise InputError(f"this family's edges grow with the square of its size; keep --size to {MAX_DENSE_TASKS:,}")
+        raise InputError(
+            f"this family's edges grow with the square of its size; keep {option('size')} to {MAX_DENSE_TASKS:,}"
+        )
     chance = np.where(community[:, None] == community, np.float32(inside), np.float32(across))
     return np.argwhere(np.triu(random.random(chance.shape, np.float32) < chance, 1))
 
@@ -91,10 +94,12 @@ def _layered_edges(size: int, width: float, density: float, random: np.random.Ge
         low = np.clip(centre - (degree - 1) // 2, 0, len(small) - degree)
         run = np.arange(total) + np.repeat(low - np.cumsum(degree) + degree, degree)
         edges.append(np.sort(np.column_stack([np.repeat(large, degree), small[run]]), axis=1))
-    layers, count = len(first) - 1, math.ceil(sum(map(len, edges)) * 0.14 / 0.86)
+    layers = len(first) - 1
+    count = math.ceil(sum(map(len, edges)) * 0.14 / 0.86)
     if layers > 2:
         source = random.integers(layers - 2, size=count)
-        target, at = random.integers(source + 2, layers), random.random(count)
+        target = random.integers(source + 2, layers)
+        at = random.random(count)
         spots = (source, at), (target, np.minimum(at + random.uniform(0, 0.2, count), 0.999))
         edges.append(np.column_stack([first[layer] + (x * np.diff(first)[layer]).astype(int) for layer, x in spots]))
     return np.concatenate(edges)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tpuml.core.errors import InputError
+from tpuml.core.errors import InputError, option
 from tpuml.scheduling.formats import jobshop
 from tpuml.scheduling.types import Problem
 
@@ -24,8 +24,9 @@ TAILLARD_SEEDS = (
 def taillard(index: int) -> Problem:
     """One of Taillard's 15 x 15 job shops, exactly, from his generator."""
     if index >= len(TAILLARD_SEEDS):
-        raise InputError(f"the family taillard has {len(TAILLARD_SEEDS)} members; lower --count")
-    size, modulus = 15, 2**31 - 1
+        raise InputError(f"the family taillard has {len(TAILLARD_SEEDS)} members; lower {option('count')}")
+    size = 15
+    modulus = 2**31 - 1
 
     def draws(seed: int) -> np.ndarray:
         return np.array([seed := seed * 16807 % modulus for _ in range(size * size)]).reshape(size, size) / modulus

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
-from tpuml.core.errors import InputError, listed, located
+from tpuml.core.errors import InputError, listed, located, option
 from tpuml.core.hlo import sources
 from tpuml.core.io import files, outputs
 from tpuml.scheduling.formats import jobshop, psplib, schedules, stg, table, taskgraph, wfformat
@@ -25,12 +25,18 @@ def read(
     capacity: Mapping[str, float] | None = None,
     roofline: Roofline | None = None,
 ) -> Problem:
-    """Read a problem, or an XLA program with durations from the `roofline`.
+    """Read a problem.
 
-    `processors` adds a pool of which every task takes one; `capacity` sets resources by name. `format` is needed
-    only where a file fits two.
+    Args:
+        path: A job shop, task-graph JSON, task table, STG, WfFormat or PSPLIB file; or an XLA program as `.pb`, HLO
+            text or `FILE.py:NAME`.
+        format: Needed only where a file fits two, or has a misleading name.
+        processors: Identical processors, of which every task takes one.
+        capacity: Capacities by resource, which override the file's. In a task table, each also names a column.
+        roofline: The speeds from which an XLA program's durations are estimated.
     """
-    path, capacity = Path(path), by_resource_name(capacity or {}, "the capacities")
+    path = Path(path)
+    capacity = by_resource_name(capacity or {}, "the capacities")
     if format not in (None, *get_args(Format)):
         raise InputError(f"there is no format {format!r}; choose from {', '.join(get_args(Format))}")
     text = "" if sources.is_program(path) and format in (None, "hlo") else files.read_text(path)
@@ -54,9 +60,11 @@ def read(
             capacity[PROCESSOR] = processors
         known = {*resources, *(name for task in tasks for name in task.needs)}
         if PROCESSOR in known - {*resources, *capacity}:
-            raise InputError("does not say how many processors there are; add --processors N")
+            raise InputError(f"does not say how many processors there are; give their number as {option('processors')}")
         if tasks and (unknown := sorted(set(capacity) - known)):
-            raise InputError(f"has no resource {listed(unknown)} for --capacity to set; it has {listed(sorted(known))}")
+            raise InputError(
+                f"has no resource {listed(unknown)} for {option('capacity')} to set; it has {listed(sorted(known))}"
+            )
         return Problem.from_tasks(tasks, {**resources, **capacity}, files.stem(path))
 
 
@@ -83,7 +91,12 @@ def _program(path: Path, roofline: Roofline | None) -> tuple[list[Task], dict[st
 
 
 def write(content: Schedule | Problem, path: files.PathLike) -> None:
-    """Write a problem as task-graph JSON, or a schedule as `.json`, `.csv`, `.tsv` or `.trace.json`."""
+    """Write a schedule or a problem. The file appears whole or not at all.
+
+    Args:
+        content: A problem is written as task-graph JSON.
+        path: For a schedule, its suffix decides the format: `.json`, `.csv`, `.tsv` or `.trace.json`.
+    """
     if isinstance(content, Problem):
         outputs.write(path, taskgraph.KIND, taskgraph.dump(content))
     else:

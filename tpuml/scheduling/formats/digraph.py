@@ -20,10 +20,15 @@ def from_networkx(
     needs: str = "needs",
     ignore: str | Collection[str] = (),
 ) -> Problem:
-    """The problem in a directed graph whose edges run from earlier to later tasks.
+    """The problem in a NetworkX graph.
 
-    `duration` and `needs` name node attributes. Resources default to the graph's attribute `resources`. A task's id is
-    its node as text. Any other attribute could be a constraint, and is refused unless it is a label or is in `ignore`.
+    Args:
+        graph: A `DiGraph` whose edges run from earlier to later tasks. A task's id is its node as text.
+        resources: Each resource's capacity. By default, the graph's attribute `resources`.
+        processors: Identical processors, of which every task takes one.
+        duration: The node attribute that holds a task's duration.
+        needs: The node attribute that maps resources to amounts.
+        ignore: Attributes that are no constraints. Others are refused, but for labels such as `name` and `color`.
     """
     if not graph.is_directed():
         raise InputError("the graph is undirected; pass a DiGraph whose edges run from earlier to later tasks")
@@ -34,8 +39,10 @@ def from_networkx(
     resources = by_resource_name(graph.graph.get("resources", {}) if resources is None else resources, "the resources")
     pool = {}
     if processors is not None:
-        pool, resources[PROCESSOR] = {PROCESSOR: 1}, processors
-    tasks, known = [], {*harmless, duration, needs}
+        pool = {PROCESSOR: 1}
+        resources[PROCESSOR] = processors
+    tasks = []
+    known = {*harmless, duration, needs}
     for node, values in graph.nodes(data=True):
         if duration not in values:
             raise InputError(f"node {node!r} has no attribute {duration!r}; set it, or name another with duration=")

@@ -24,14 +24,21 @@ _COLLECTIVES = ("all-", "collective-", "reduce-scatter", "copy-")
 
 
 def from_jax(function: Callable[..., Any], *arguments: Any, roofline: Roofline | None = None) -> Problem:
-    """The operations of a JAX function, as tasks on one matrix, one vector and one transfer unit."""
+    """The operations of a JAX function, as tasks on one matrix, one vector and one transfer unit.
+
+    Args:
+        function: One that `jax.jit` takes.
+        arguments: Examples of its arguments. Only their shapes and types count.
+        roofline: The speeds from which durations are estimated, in microseconds.
+    """
     tasks, resources = parse(reading.from_function(function, *arguments), roofline)
     return Problem.from_tasks(tasks, resources, getattr(function, "__name__", "program"))
 
 
 def parse(module: Message, roofline: Roofline | None = None) -> tuple[list[Task], dict[str, float]]:
     """An operation that takes no time is no task: its users wait for what it waits for."""
-    roofline, seen = settings.override(roofline or Roofline(), {}), Counter[str]()
+    roofline = settings.checked(roofline or Roofline())
+    seen = Counter[str]()
     fused = {computation.id: computation for computation in module.computations}
     tasks: list[Task] = []
     awaited: list[list[str]] = []
@@ -54,7 +61,8 @@ def parse(module: Message, roofline: Roofline | None = None) -> tuple[list[Task]
 
 def _work(instruction: Message, operands: list[Message], computations: dict[int, Message]) -> tuple[str, float]:
     """The unit, and its arithmetic. An unknown operation counts as one step for each element."""
-    opcode, written = instruction.opcode, _elements(instruction.shape)
+    opcode = instruction.opcode
+    written = _elements(instruction.shape)
     if opcode == "fusion" and instruction.called_computation_ids:
         inner = computations[instruction.called_computation_ids[0]].instructions
         shapes = {own.id: own.shape for own in inner}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tpuml.core.errors import InputError
+from tpuml.core.errors import InputError, option
 from tpuml.core.io.tables import number
 from tpuml.scheduling.types import MAX_TASKS, Problem, Task
 
@@ -58,7 +58,8 @@ def parse(text: str, layout: str | None = None) -> _Shop:
     size = _Size(header, *Row(header.line, header.words[:2]).counts())
     if max(size.jobs, size.machines) > MAX_TASKS:
         raise InputError(f"line {header.line} gives a size past the limit of {MAX_TASKS:,}; check it")
-    fitting, errors = {}, {}
+    fitting = {}
+    errors = {}
     for name in [layout] if layout else _LAYOUTS:
         try:
             fitting[name] = _LAYOUTS[name](size, body)
@@ -70,7 +71,7 @@ def parse(text: str, layout: str | None = None) -> _Shop:
         raise errors[layout or _likeliest(size, body)]
     if len(fitting) > 1:
         readings = " and as ".join(_DESCRIPTIONS[name] for name in fitting)
-        raise InputError(f"reads both as {readings}; say which with --format")
+        raise InputError(f"reads both as {readings}; say which with {option('format')}")
     [(name, shop)] = fitting.items()
     if shop is None:
         raise InputError(f"is {_DESCRIPTIONS[name]}, which tpuml does not model; list each job's machines and times")
@@ -87,7 +88,8 @@ def _likeliest(size: _Size, body: list[Row]) -> str:
 
 def _job_rows(size: _Size, body: list[Row]) -> list[Row]:
     """A bound on a line of its own, then a solution with a number an operation, may follow the jobs."""
-    jobs, rest = body[: size.jobs], body[size.jobs :]
+    jobs = body[: size.jobs]
+    rest = body[size.jobs :]
     if len(jobs) < size.jobs or (rest and len(rest[0].words) > 1):
         line = size.header.line
         raise InputError(f"line {line} promises {size.jobs} jobs, but {len(body)} lines follow; correct one of them")
@@ -116,7 +118,8 @@ def _standard(size: _Size, body: list[Row]) -> _Routes:
 
 def _taillard(size: _Size, body: list[Row]) -> _Routes:
     """A table of durations, then one of machines."""
-    labels, jobs = [row.words[0].lower() for row in body], size.jobs
+    labels = [row.words[0].lower() for row in body]
+    jobs = size.jobs
     if labels.count("times") > 1:
         raise InputError(f"holds {labels.count('times')} instances; save each in a file of its own")
     body = [row for row, label in zip(body, labels, strict=True) if label not in ("times", "machines")]
@@ -138,7 +141,8 @@ def _flexible(size: _Size, body: list[Row]) -> _Routes | None:
 
 def _operations(row: Row) -> list[list[float]]:
     count, *values = row.numbers()
-    operations, position = [], 0
+    operations = []
+    position = 0
     while position < len(values) and values[position] >= 1 and values[position].is_integer():
         stop = position + 1 + 2 * int(values[position])
         operations.append(values[position + 1 : stop])

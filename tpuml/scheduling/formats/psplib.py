@@ -6,7 +6,9 @@ from tpuml.core.errors import InputError
 from tpuml.scheduling.formats.jobshop import Row
 from tpuml.scheduling.types import Task
 
-_LINKS, _REQUESTS, _CAPACITIES = "PRECEDENCERELATIONS", "REQUESTS/DURATIONS", "RESOURCEAVAILABILITIES"
+_LINKS = "PRECEDENCERELATIONS"
+_REQUESTS = "REQUESTS/DURATIONS"
+_CAPACITIES = "RESOURCEAVAILABILITIES"
 
 
 def parse(text: str) -> tuple[list[Task], dict[str, float]]:
@@ -42,7 +44,8 @@ def parse(text: str) -> tuple[list[Task], dict[str, float]]:
 def _sections(text: str) -> tuple[dict[str, list[Row]], list[str]]:
     """The rows of numbers under each heading, and the resources' names."""
     sections: dict[str, list[Row]] = {_LINKS: [], _REQUESTS: [], _CAPACITIES: []}
-    current, names = "", []
+    current = ""
+    names = []
     for line, content in enumerate(text.upper().split("\n"), 1):
         words = content.partition("#")[0].split()
         if (heading := "".join(words).rstrip(":")) in sections or heading.startswith("*"):

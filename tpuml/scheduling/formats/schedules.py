@@ -41,7 +41,12 @@ class _Schedule(msgspec.Struct):
 
 
 def read_schedule(problem: Problem, path: files.PathLike) -> Schedule:
-    """Anyone's schedule of a problem, from JSON or from a table with the columns `id` and `start`."""
+    """Read anyone's schedule. It need not be legal: `score` judges it.
+
+    Args:
+        problem: The problem that it solves.
+        path: JSON, or a table with the columns `id` and `start`.
+    """
     text = files.read_text(path)
     with located(path):
         if files.suffix(Path(path)) in (".csv", ".tsv"):
@@ -51,7 +56,8 @@ def read_schedule(problem: Problem, path: files.PathLike) -> Schedule:
             stated = taskgraph.convert(taskgraph.parse_json(text), _Schedule, remedy)
     index = {name: task for task, name in enumerate(problem.ids)}
     start, end = np.full((2, len(index)), np.nan)
-    unknown, repeated = [], []
+    unknown = []
+    repeated = []
     units: dict[str, dict[int, float]] = defaultdict(dict)
     for entry in stated.tasks:
         task = index.get(str(entry.id))
@@ -60,7 +66,8 @@ def read_schedule(problem: Problem, path: files.PathLike) -> Schedule:
         elif not np.isnan(start[task]):
             repeated.append(entry.id)
         elif np.isfinite(entry.start):
-            start[task], end[task] = entry.start, np.nan if entry.end is None else entry.end
+            start[task] = entry.start
+            end[task] = np.nan if entry.end is None else entry.end
             for resource, unit in entry.units.items():
                 units[resource][task] = unit
     times = Schedule(problem, start)
@@ -123,7 +130,8 @@ def _to_json(schedule: Schedule) -> str:
 
 
 def _to_table(schedule: Schedule, separator: str) -> str:
-    header, columns = ["id", "start", "end"], _times(schedule)
+    header = ["id", "start", "end"]
+    columns = _times(schedule)
     for name, (tasks, units) in lanes.units(schedule).items():
         column = np.full(len(schedule.start), "", object)
         column[tasks] = units
@@ -134,7 +142,8 @@ def _to_table(schedule: Schedule, separator: str) -> str:
 
 def _to_trace(schedule: Schedule) -> str:
     """Chrome's trace format: a process for each resource, a thread for each lane, a second for each unit of time."""
-    ids, events = schedule.problem.ids, []
+    ids = schedule.problem.ids
+    events = []
     for process, (resource, tasks, lane) in enumerate(lanes.by_resource(schedule), 1):
         events.append({"name": "process_name", "ph": "M", "pid": process, "args": {"name": resource}})
         for task, thread in zip(tasks.tolist(), lane.tolist(), strict=True):

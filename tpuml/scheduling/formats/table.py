@@ -5,7 +5,7 @@ import re
 import warnings
 from collections.abc import Mapping
 
-from tpuml.core.errors import InputError, listed
+from tpuml.core.errors import InputError, listed, option
 from tpuml.core.io import tables
 from tpuml.scheduling.types import Task
 
@@ -88,6 +88,6 @@ def _columns(
             unused.append(title)
     if unused:
         warnings.warn(
-            f"{source}: unused columns: {listed(unused, 20)} (--capacity NAME=N makes one a resource)", stacklevel=4
+            f"{source}: unused columns: {listed(unused, 20)} ({option('capacity')} makes one a resource)", stacklevel=4
         )
     return column

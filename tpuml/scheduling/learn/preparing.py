@@ -1,4 +1,4 @@
-"""Problems to records, and back."""
+"""Problems to shards."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -7,12 +7,10 @@ from typing import Any
 from tpuml.core.errors import InputError
 from tpuml.core.io import files
 from tpuml.core.settings import Share
-from tpuml.core.store import shard_writer, shards
+from tpuml.core.store import shard_writer
 from tpuml.scheduling import formats
+from tpuml.scheduling.learn import records
 from tpuml.scheduling.settings import TASK, Format, Roofline
-from tpuml.scheduling.types import Problem
-
-_ARRAYS = ("duration", "edges", "capacity", "needs", "amount")
 
 
 def prepare(
@@ -24,10 +22,24 @@ def prepare(
     processors: int | None = None,
     capacity: Mapping[str, float] | None = None,
     roofline: Roofline | None = None,
-    share: Share | None = None,
+    processes: int = 1,
+    process_id: int = 0,
     progress: bool = False,
 ) -> Path:
-    """Write the problems in these files and folders as shards, which serve every preset."""
+    """Write problems as shards, which serve every preset, and return their folder.
+
+    Args:
+        inputs: Files or folders. A folder's `valid/` is for validation.
+        out: The folder of shards.
+        valid: Files or folders for validation.
+        format: Needed only where a file fits two, or has a misleading name.
+        processors: Identical processors, of which every task takes one.
+        capacity: Capacities by resource, which override the file's. In a task table, each also names a column.
+        roofline: The speeds from which an XLA program's durations are estimated.
+        processes: How many machines share the work. Each makes the same call, with a shared `out`.
+        process_id: This one's number, from 0.
+        progress: Show a progress bar.
+    """
     options: dict[str, Any] = {"format": format, "processors": processors, "capacity": capacity, "roofline": roofline}
 
     def make(job: shard_writer.Job) -> shard_writer.Entry:
@@ -35,7 +47,7 @@ def prepare(
         if not problem.duration.any():
             raise InputError(f"{job.source}: has no task that takes time, so nothing to learn from; leave it out")
         sizes = {"tasks": len(problem.ids), "edges": len(problem.edges)}
-        record = {name: getattr(problem, name) for name in _ARRAYS}
+        record = records.of_problem(problem)
         return shard_writer.Entry(problem.name, sizes, [record], {"resource_types": len(problem.resources)})
 
     recipe = shard_writer.Recipe(
@@ -45,9 +57,4 @@ def prepare(
         merge=lambda *both: max(both, key=lambda statistics: statistics["resource_types"]),
     )
     jobs = shard_writer.path_jobs(files.find_splits(inputs, valid, formats.SUFFIXES, formats.schedules.recognises))
-    return shard_writer.write(out, recipe, jobs, share, progress)
-
-
-def read_problem(data: shards.Shards, item: shards.Item) -> Problem:
-    """A stored problem. Its tasks and resources have no names."""
-    return Problem(name=item.name, ids=(), resources=(), **data.read(item))
+    return shard_writer.write(out, recipe, jobs, Share(processes=processes, process_id=process_id), progress)

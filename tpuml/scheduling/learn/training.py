@@ -16,8 +16,8 @@ from tpuml.core.errors import InputError, located
 from tpuml.core.io import files
 from tpuml.core.runtime import padding
 from tpuml.core.runtime.mesh import DataParallel
-from tpuml.core.settings import override
-from tpuml.core.store.model_file import Model
+from tpuml.core.settings import checked
+from tpuml.core.store.model_file import Model, ModelLike
 from tpuml.core.store.shards import Item, Shards
 from tpuml.core.train.objective import Batch, Evaluation, Metrics, Objective, Plan
 from tpuml.core.train.trainer import Trainer
@@ -25,9 +25,10 @@ from tpuml.core.values import Tree
 from tpuml.scheduling.engine import bounds
 from tpuml.scheduling.engine.instance import Instance, build
 from tpuml.scheduling.engine.simulator import Samples
-from tpuml.scheduling.learn.preparing import read_problem
-from tpuml.scheduling.policy import base
-from tpuml.scheduling.settings import PRESETS, TASK, Settings
+from tpuml.scheduling.learn.records import read_problem
+from tpuml.scheduling.policy import trained
+from tpuml.scheduling.policy.base import by_task, encode
+from tpuml.scheduling.settings import FEATURES_VERSION, PRESETS, TASK, Settings
 
 MIN_DEVIATION = 0.1
 """The paper's floor under the deviation of a graph's makespans."""
@@ -45,25 +46,36 @@ class _Example(NamedTuple):
 def train(
     shards: files.PathLike,
     out: files.PathLike,
-    settings: Settings = PRESETS["default"],
+    settings: Settings | None = None,
     *,
-    init_from: files.PathLike | None = None,
+    init_from: ModelLike | None = None,
     progress: bool = False,
 ) -> Model:
-    """Train a scheduler in the folder `out`, or continue the run there."""
-    objective = SchedulingObjective(Shards(shards, TASK).checked(), override(settings, {}))
-    return Trainer(objective).fit(out, start_from=init_from, progress=progress)[0]
+    """Train a scheduler, or continue its run, and return the best model.
+
+    Args:
+        shards: What `prepare` wrote.
+        out: The run's folder.
+        settings: One of `PRESETS`, perhaps changed with `dataclasses.replace`. By default, `PRESETS["default"]`.
+        init_from: Start from these weights: a run, a model file or a trained model.
+        progress: Show a progress bar.
+    """
+    objective = SchedulingObjective(Shards(shards, TASK).checked(), checked(settings or PRESETS["default"]))
+    return Trainer(objective).fit(out, init_from=init_from, progress=progress)[0]
 
 
 def sample_weights(loss: str, samples: Samples, scale: float, baseline: float | None) -> np.ndarray:
     """What each sample's log-probability is multiplied by in the loss. Costs are makespans times `scale`."""
-    cost, count = samples.makespan * scale, len(samples.makespan)
+    cost = samples.makespan * scale
+    count = len(samples.makespan)
     if baseline is not None:
         return (samples.makespan - baseline) * scale / count
     if loss == "reinforce":
         return (cost - cost.mean()) / max(cost.std(), MIN_DEVIATION) / count
-    weight, ranked = np.zeros(count), np.argsort(cost, kind="stable")
-    best, rivals = ranked[0], ranked[:: max(1, count // _PREFERENCE_RIVALS)]
+    weight = np.zeros(count)
+    ranked = np.argsort(cost, kind="stable")
+    best = ranked[0]
+    rivals = ranked[:: max(1, count // _PREFERENCE_RIVALS)]
     rivals = rivals[cost[rivals] > cost[best]]
     if loss == "self-labelling":
         weight[best] = -1.0 * (len(rivals) > 0)
@@ -77,17 +89,23 @@ def sample_weights(loss: str, samples: Samples, scale: float, baseline: float | 
 
 class SchedulingObjective(Objective):
     task = TASK
+    features_version = FEATURES_VERSION
     settings: Settings
 
     def __init__(self, shards: Shards, settings: Settings) -> None:
         if settings.loss == "preference" and (settings.network.kind, settings.explore) != ("local", "choices"):
             raise InputError("the preference loss needs the local network, exploring choices; change one of them")
-        self.shards, self.settings, self.data = shards, settings, shards.manifest["sha256"]
-        self.policy = base.make(settings, shards.statistics)
-        self._buckets = padding.shared_buckets([self.policy.bucket(**item.sizes) for item in shards.train])
+        self.shards = shards
+        self.settings = settings
+        self.data = shards.manifest["sha256"]
+        self.policy = trained.policy_for(settings, shards.statistics)
+        self._buckets = padding.shared_buckets([self._bucket(item) for item in shards.train])
         self._by_bucket: dict[tuple[int, ...], list[Item]] = defaultdict(list)
         for item, bucket in zip(shards.train, self._buckets, strict=True):
             self._by_bucket[bucket].append(item)
+
+    def _bucket(self, item: Item) -> tuple[int, int]:
+        return self.policy.bucket(item.sizes["tasks"], item.sizes["edges"])
 
     def init(self, key: jax.Array) -> Tree:
         smallest = min(self.shards.train, key=lambda item: item.sizes["tasks"])
@@ -99,7 +117,8 @@ class SchedulingObjective(Objective):
 
     def plan(self, step: int) -> Plan:
         index = self.shuffled(len(self.shards.train), step - 1)
-        leader, bucket = self.shards.train[index], self._buckets[index]
+        leader = self.shards.train[index]
+        bucket = self._buckets[index]
         peers = self._by_bucket[bucket]
         others = self.random(step).integers(len(peers), size=self.settings.graphs - 1)
         return Plan(step, bucket, [leader, *(peers[other] for other in others)])
@@ -112,18 +131,20 @@ class SchedulingObjective(Objective):
         problem = read_problem(self.shards, item)
         instance = build(problem)
         with located(item.name):
-            graph = self.policy.graph(problem, instance, bucket or self.policy.bucket(**item.sizes))
+            graph = self.policy.graph(problem, instance, bucket or self._bucket(item))
         return _Example(instance, graph, bounds.lower_bound(instance))
 
-    def collect(
+    def make_batch(
         self, weights: Tree, state: Tree, loaded: dict[int, _Example], step: int
     ) -> tuple[Batch, Tree, Metrics]:
-        settings, stacked = self.settings, padding.stack([example.graph for example in loaded.values()])
+        settings = self.settings
+        stacked = padding.stack([example.graph for example in loaded.values()])
         if state and (step - 1) % settings.validate_every == 0:
             state = self._challenge(weights, state)
         placed = DataParallel.holding(weights).split(stacked)
-        encoded = np.asarray(base.encode(self.policy.module, weights, placed)[0])
-        experiences, gaps = [], []
+        encoded = np.asarray(encode(self.policy.module, weights, placed)[0])
+        experiences = []
+        gaps = []
         for (slot, example), outputs in zip(loaded.items(), encoded, strict=True):
             affordable = settings.sampled_tasks // len(example.instance.duration)
             count = max(1, settings.samples // 4, min(settings.samples, affordable))
@@ -157,8 +178,9 @@ class SchedulingObjective(Objective):
         return Model(TASK, asdict(self.settings), weights, self.shards.statistics)
 
     def _greedy(self, weights: Tree, example: _Example) -> float:
-        encoded = np.asarray(base.encode(self.policy.module, weights, padding.stack([example.graph]))[0])[0]
-        return self.policy.sample(example.instance, base.by_task(example.graph, encoded), np.zeros(1), (0,)).makespan[0]
+        encoded = np.asarray(encode(self.policy.module, weights, padding.stack([example.graph]))[0])[0]
+        likeliest = self.policy.sample(example.instance, by_task(example.graph, encoded), np.zeros(1), (0,))
+        return likeliest.makespan[0]
 
     def _gap(self, weights: Tree, items: list[Item]) -> float:
         """Mean excess of the likeliest schedule over the lower bound."""

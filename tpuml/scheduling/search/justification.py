@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tpuml.core.runtime.kernels import below, kernel, leaf_kernel, uniform
-from tpuml.scheduling.engine.instance import Instance
+from tpuml.core.runtime.supervisor import Flag
+from tpuml.scheduling.engine.instance import Instance, ready_time
 
 WALK = 500
 BREADTH = 0.45
@@ -37,7 +38,7 @@ def nanoseconds(instance: Instance) -> float:
 
 
 def improve(
-    instance: Instance, order: np.ndarray, stream: np.ndarray, iterations: int, goal: float, halt: np.ndarray
+    instance: Instance, order: np.ndarray, stream: np.ndarray, iterations: int, goal: float, halt: Flag
 ) -> np.ndarray:
     """The best start times met on a walk from this topological order."""
     return _walk(instance, instance.reversed(), instance.unit, order, stream, iterations, goal, halt)
@@ -52,34 +53,44 @@ def _walk(
     stream: np.ndarray,
     iterations: int,
     goal: float,
-    halt: np.ndarray,
+    halt: Flag,
 ) -> np.ndarray:
-    duration, steps = forward.duration, np.ones(len(forward.capacity) + 1, np.int64)
+    duration = forward.duration
+    steps = np.ones(len(forward.capacity) + 1, np.int64)
     for resource in forward.needs.to:
         steps[resource + 1] += 2
     first = np.cumsum(steps + 1) - 2
-    profiles = _Profiles(first, first.copy(), np.empty(first[-1]), np.empty(first[-1]))
+    profiles = _Profiles(first=first, stop=first.copy(), time=np.empty(first[-1]), free=np.empty(first[-1]))
     best = _pack(forward, profiles, order, halt)
     shortest = (best + duration).max()
     # The current schedule, as seen from either end of time.
-    current, makespan = (best, shortest - best - duration), shortest
+    from_start = best
+    from_end = shortest - best - duration
+    makespan = shortest
     for iteration in range(iterations):
-        if shortest <= goal or halt[0]:
+        if shortest <= goal or halt.raised:
             break
-        side = below(stream, 2) if iteration else 1
-        there, back = (backward, forward) if side else (forward, backward)
-        priority = _shaken(there, current[side], unit, stream) if iteration else current[side]
+        backward_first = below(stream, 2) == 1 if iteration else True
+        there = backward if backward_first else forward
+        back = forward if backward_first else backward
+        current = from_end if backward_first else from_start
+        priority = _shaken(there, current, unit, stream) if iteration else current
         outward = _pack(there, profiles, _by_priority(there, priority), halt)
-        if halt[0]:
+        if halt.raised:
             break
         homeward = _pack(back, profiles, _by_priority(back, -outward - duration), halt)
         length = (homeward + duration).max()
         if length <= makespan:
-            current, makespan = ((homeward, outward) if side else (outward, homeward)), length
+            from_start = homeward if backward_first else outward
+            from_end = outward if backward_first else homeward
+            makespan = length
         if length < shortest:
-            packed = homeward if side else _pack(forward, profiles, _by_priority(forward, -homeward - duration), halt)
+            packed = homeward
+            if not backward_first:
+                packed = _pack(forward, profiles, _by_priority(forward, -homeward - duration), halt)
             if (packed + duration).max() < shortest:
-                best, shortest = packed, (packed + duration).max()
+                best = packed
+                shortest = (packed + duration).max()
     return best
 
 
@@ -105,7 +116,8 @@ def _shaken(instance: Instance, start: np.ndarray, unit: float, stream: np.ndarr
 @kernel
 def _by_priority(instance: Instance, priority: np.ndarray) -> np.ndarray:
     """A topological order, lowest priority first where precedence allows."""
-    key, rank = priority.copy(), np.empty(len(priority))
+    key = priority.copy()
+    rank = np.empty(len(priority))
     for position, task in enumerate(instance.order):
         for earlier in instance.before.to[instance.before.first[task] : instance.before.first[task + 1]]:
             key[task] = max(key[task], key[earlier])
@@ -114,32 +126,37 @@ def _by_priority(instance: Instance, priority: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _pack(instance: Instance, profiles: _Profiles, order: np.ndarray, halt: np.ndarray) -> np.ndarray:
+def _pack(instance: Instance, profiles: _Profiles, order: np.ndarray, halt: Flag) -> np.ndarray:
     """Tasks that it has not reached when it is halted start at infinity."""
     start = np.full(len(order), np.inf)
+    end = np.empty(len(order))
     for resource, capacity in enumerate(instance.capacity):
         step = profiles.first[resource]
-        profiles.time[step], profiles.time[step + 1], profiles.free[step] = 0.0, np.inf, capacity
+        profiles.time[step] = 0.0
+        profiles.time[step + 1] = np.inf
+        profiles.free[step] = capacity
         profiles.stop[resource] = step + 1
     for task in order:
-        if halt[0]:
+        if halt.raised:
             break
-        start[task] = _place(instance, profiles, task, start)
+        start[task] = _place(instance, profiles, task, ready_time(instance.before, end, task))
+        end[task] = start[task] + instance.duration[task]
     return start
 
 
 @leaf_kernel
-def _place(instance: Instance, profiles: _Profiles, task: int, start: np.ndarray) -> float:
-    begin, duration = 0.0, instance.duration[task]
-    for link in range(instance.before.first[task], instance.before.first[task + 1]):
-        earlier = instance.before.to[link]
-        begin = max(begin, start[earlier] + instance.duration[earlier])
-    first, stop = instance.needs.first[task], instance.needs.first[task + 1]
-    need, satisfied = first, 0
+def _place(instance: Instance, profiles: _Profiles, task: int, begin: float) -> float:
+    """Book the task's needs at the earliest time from `begin` on, and return that."""
+    duration = instance.duration[task]
+    first = instance.needs.first[task]
+    stop = instance.needs.first[task + 1]
+    need = first
+    satisfied = 0
     while satisfied < stop - first:
         earliest = _earliest(profiles, instance.needs.to[need], instance.amount[need], begin, duration)
         satisfied = satisfied + 1 if earliest == begin else 1
-        begin, need = earliest, need + 1 if need + 1 < stop else first
+        begin = earliest
+        need = need + 1 if need + 1 < stop else first
     for need in range(first, stop):
         resource = instance.needs.to[need]
         low = _split(profiles, resource, begin)
@@ -150,7 +167,8 @@ def _place(instance: Instance, profiles: _Profiles, task: int, start: np.ndarray
 
 @leaf_kernel
 def _step_at(profiles: _Profiles, resource: int, time: float) -> int:
-    step, size = profiles.first[resource], profiles.stop[resource] - profiles.first[resource]
+    step = profiles.first[resource]
+    size = profiles.stop[resource] - profiles.first[resource]
     while size > 1:
         half = size >> 1
         step += half * (profiles.time[np.uint64(step + half)] <= time)
@@ -178,8 +196,10 @@ def _split(profiles: _Profiles, resource: int, time: float) -> int:
     if profiles.time[step] == time:
         return step
     for moved in range(profiles.stop[resource], step - 1, -1):
-        source, target = np.uint64(moved), np.uint64(moved + 1)
-        profiles.time[target], profiles.free[target] = profiles.time[source], profiles.free[source]
+        source = np.uint64(moved)
+        target = np.uint64(moved + 1)
+        profiles.time[target] = profiles.time[source]
+        profiles.free[target] = profiles.free[source]
     profiles.time[step + 1] = time
     profiles.stop[resource] += 1
     return step + 1

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tpuml.core.runtime import kernels
-from tpuml.core.runtime.supervisor import Supervisor
+from tpuml.core.runtime.process import cores
+from tpuml.core.runtime.supervisor import Budget, Supervisor
 from tpuml.scheduling.engine import bounds
 from tpuml.scheduling.engine.instance import Instance
 from tpuml.scheduling.search import justification, tabu
@@ -35,18 +36,20 @@ def refine(
     """The best schedule found from these, which come best first. It is never worse than the first."""
     if supervisor.stopped:
         return starts[0]
-    method, watch = tabu if tabu.applies(instance) else justification, supervisor.watch
-    tasks, goal = len(instance.duration), bounds.goal(instance, bound)
+    method = tabu if tabu.applies(instance) else justification
+    watch = supervisor.watch
+    tasks = len(instance.duration)
+    goal = bounds.goal(instance, bound)
     if not watch.limit and np.any(instance.duration % 1):
         goal += _NEAR_ENOUGH * (bound - instance.duration.max())
-    budget = (
-        1e9 * (watch.limit - watch.seconds) * kernels.cores() if watch.limit else min(4e4 * tasks**2, 4e9 + 2e5 * tasks)
+    nanoseconds = (
+        1e9 * (watch.limit - watch.seconds) * cores() if watch.limit else min(4e4 * tasks**2, 4e9 + 2e5 * tasks)
     )
-    affordable = max(1.0, budget / method.nanoseconds(instance))
+    affordable = max(1.0, nanoseconds / method.nanoseconds(instance))
     iterations = max(1, min(method.WALK, 60 * tasks, int(affordable / 8)))
     size = 2 * round(float(np.clip(method.BREADTH * math.sqrt(affordable / iterations), _SMALLEST, LARGEST)) / 2)
     if watch.limit:
-        size = -(-size // kernels.cores()) * kernels.cores()
+        size = -(-size // cores()) * cores()
     generations = max(1, round(affordable / iterations / size))
 
     def walk(job: tuple[np.ndarray, np.ndarray]) -> _Member | None:
@@ -59,19 +62,21 @@ def refine(
             supervisor.stop()
         return child
 
-    random, best = np.random.default_rng(seed), _member(instance, starts[0])
+    random = np.random.default_rng(seed)
+    best = _member(instance, starts[0])
     priorities = [starts[index % len(starts)] for index in range(size)]
     members: list[_Member] = []
-    generation, spread = 0, 0.0
-    while best.makespan > goal and not supervisor.stopped and (watch.limit or generation < generations):
-        jobs = zip(priorities, kernels.streams(size, seed, generation), strict=True)
+    budget = Budget(supervisor, generations)
+    spread = 0.0
+    while best.makespan > goal and budget.remains:
+        jobs = zip(priorities, kernels.streams(size, seed, budget.stage), strict=True)
         members = [*filter(None, supervisor.run(walk, jobs)), *members]
-        best, generation = min([best, *members], key=lambda member: member.makespan), generation + 1
+        best = min([best, *members], key=lambda member: member.makespan)
         if supervisor.stopped:
             break
         spread = spread or _SPREAD * float(np.mean([_distances(members, one).mean() for one in members[:4]]))
-        progress = watch.used if watch.limit else generation / generations
-        members = _survivors(members, size, spread * max(0, 1 - progress))
+        budget.advance()
+        members = _survivors(members, size, spread * max(0, 1 - budget.progress))
         priorities = [_between(members, random) for _ in range(size)]
     return best.start
 
@@ -89,7 +94,8 @@ def _distances(members: list[_Member], other: _Member) -> np.ndarray:
 def _survivors(members: list[_Member], size: int, spread: float) -> list[_Member]:
     """Again and again, the best member that keeps its distance from those chosen; failing that, the farthest."""
     members = sorted(members, key=lambda member: member.makespan)
-    chosen, nearest = [], np.full(len(members), np.inf)
+    chosen = []
+    nearest = np.full(len(members), np.inf)
     for _ in range(size):
         distant = nearest > spread
         chosen.append(members[int(np.argmax(distant if distant.any() else nearest))])

@@ -16,7 +16,8 @@ def wirelength(system: System, position: Array, smoothing: Array) -> tuple[Array
 
     A pin is a row of x, y, -x and -y, so that all four edges of a net's box are maxima.
     """
-    net, blank = system.pin_net, jnp.zeros((len(system.net_weight), 4))
+    net = system.pin_net
+    blank = jnp.zeros((len(system.net_weight), 4))
     pins = _rows(jnp.concatenate([position, -position], axis=1), system.pin_node) + system.pin_offset
     edges = (blank - 1e9).at[net].max(pins, mode=_UNCHECKED)
     inside = (pins - _rows(edges, net)) / smoothing
@@ -33,14 +34,18 @@ def density(system: System, position: Array) -> tuple[Array, Array]:
     columns, rows = system.background.shape
     x = jnp.clip(_rows(position[:, 0], system.point_node) + system.point_shift - 0.5, 0, columns - 1.001)
     y = jnp.clip(_rows(position[:, 1], system.point_node) - 0.5, 0, rows - 1.001)
-    right, up, first_bin = x - jnp.floor(x), y - jnp.floor(y), x.astype(jnp.int32) * rows + y.astype(jnp.int32)
+    right = x - jnp.floor(x)
+    up = y - jnp.floor(y)
+    first_bin = x.astype(jnp.int32) * rows + y.astype(jnp.int32)
     corners = {0: (1 - right) * (1 - up), 1: (1 - right) * up, rows: right * (1 - up), rows + 1: right * up}
-    piles, own_bin = jnp.zeros(2 * columns * rows), first_bin + system.point_is_filler * columns * rows
+    piles = jnp.zeros(2 * columns * rows)
+    own_bin = first_bin + system.point_is_filler * columns * rows
     for shift, share in corners.items():
         piles = piles.at[own_bin + shift].add(share * system.point_charge, mode=_UNCHECKED)
     cells, fillers = piles.reshape(2, columns, rows)
 
-    centre, half = position[system.large], system.half[system.large]
+    centre = position[system.large]
+    half = system.half[system.large]
     across, along = (_overlap(centre[:, axis], half[:, axis], size) for axis, size in enumerate((columns, rows)))
     across = across * system.large_density[:, None]
     solid = cells + _matmul(across.T, along) + system.background
@@ -67,6 +72,7 @@ def _overlap(centre: Array, half: Array, bins: int) -> Array:
 
 def _slopes(system: System, charge: Array) -> tuple[Array, Array]:
     """Of the potential that solves Poisson's equation with no flow through the edges, by cosine transforms."""
-    (across, along), (across_slope, along_slope) = system.cosines, system.cosine_slopes
+    across, along = system.cosines
+    across_slope, along_slope = system.cosine_slopes
     potential = _matmul(_matmul(across, charge), along.T) * system.compliance
     return _matmul(_matmul(across_slope.T, potential), along), _matmul(_matmul(across.T, potential), along_slope)

@@ -61,12 +61,15 @@ class Frame(NamedTuple):
     pitch: np.ndarray
 
 
-def build(design: Design, swelling: np.ndarray | None = None) -> tuple[System, Frame]:
-    """`swelling` multiplies each node's area, to thin out congested places."""
-    nodes, extent = np.flatnonzero(design.movable), design.core[2:] - design.core[:2]
-    macro, size = design.macro[nodes], (design.size + 2 * design.margin)[nodes]
-    area = size.prod(axis=1) * (1 if swelling is None else np.where(macro, 1, swelling[nodes]))
-    cell_area, cells = area[~macro].sum(), np.count_nonzero(~macro)
+def build(design: Design, inflation: np.ndarray | None = None) -> tuple[System, Frame]:
+    """`inflation` multiplies each node's area, to thin out congested places."""
+    nodes = np.flatnonzero(design.movable)
+    extent = design.core[2:] - design.core[:2]
+    macro = design.macro[nodes]
+    size = (design.size + 2 * design.margin)[nodes]
+    area = size.prod(axis=1) * (1 if inflation is None else np.where(macro, 1, inflation[nodes]))
+    cell_area = area[~macro].sum()
+    cells = np.count_nonzero(~macro)
     spare = max(extent.prod() - area.sum(), 0)
     bin_area = max(
         _CELLS_PER_BIN * cell_area / cells,
@@ -75,7 +78,9 @@ def build(design: Design, swelling: np.ndarray | None = None) -> tuple[System, F
     )
     shape = np.ceil(extent / np.sqrt(bin_area) / 8).astype(int).clip(_BINS[0] // 8, 2 * _BINS[1] // 8) * 8
     frame = Frame(nodes, design.core[:2], extent / shape)
-    size, area, cell_area = size / frame.pitch, area / frame.pitch.prod(), cell_area / frame.pitch.prod()
+    size = size / frame.pitch
+    area = area / frame.pitch.prod()
+    cell_area = cell_area / frame.pitch.prod()
 
     blocked = _blocked(design, frame, tuple(shape))
     room = max(shape.prod() - blocked.sum() - area[macro].sum(), 1e-9)
@@ -91,7 +96,8 @@ def build(design: Design, swelling: np.ndarray | None = None) -> tuple[System, F
     point_node = np.repeat(np.arange(len(size)), points)
     along = (np.arange(len(point_node)) - (np.cumsum(points) - points)[point_node] + 0.5) / points[point_node] - 0.5
     cosines = tuple(dct(np.eye(bins), norm="ortho", axis=0) for bins in shape)
-    springs, cell_area = _springs(design, frame, len(size)), max(cell_area, 1e-9)
+    springs = _springs(design, frame, len(size))
+    cell_area = max(cell_area, 1e-9)
     system = System(
         **springs,
         half=size / 2,
@@ -116,7 +122,8 @@ def build(design: Design, swelling: np.ndarray | None = None) -> tuple[System, F
 def with_slack(system: System, slack: float) -> System:
     """Point charges grown by this share, as far as the fillers can make up for it."""
     filler = system.point_is_filler
-    cells, fillers = system.point_charge[~filler].sum(), system.point_charge[filler].sum()
+    cells = system.point_charge[~filler].sum()
+    fillers = system.point_charge[filler].sum()
     moved = min(slack * cells, 0.9 * fillers)
     factor = np.where(filler, 1 - moved / (fillers or 1), 1 + moved / (cells or 1))
     charge = system.charge.copy()
@@ -131,7 +138,8 @@ def _compliance(shape: np.ndarray) -> np.ndarray:
 
 
 def _blocked(design: Design, frame: Frame, shape: tuple[int, ...]) -> np.ndarray:
-    given, blocks = Placement.given(design), design.blocks
+    given = Placement.given(design)
+    blocks = design.blocks
     low = (design.position - design.margin - frame.origin)[blocks] / frame.pitch
     blocked = coverage(low, low + (given.size + 2 * design.margin)[blocks] / frame.pitch, shape)
     if rows := design.rows:
@@ -147,7 +155,8 @@ def _springs(design: Design, frame: Frame, count: int) -> dict[str, np.ndarray]:
     nets = nets.select(
         (design.movable | design.anchors)[nets.node] & (np.diff(nets.first) <= _LARGEST_NET)[nets.of_pin]
     )
-    index, net = np.full(len(design.names), count - 1), nets.of_pin
+    index = np.full(len(design.names), count - 1)
+    net = nets.of_pin
     index[frame.nodes] = np.arange(len(frame.nodes))
     fixed_at = Placement.given(design).pin_positions(nets) - frame.origin
     offset = np.where(design.movable[nets.node, None], nets.offset, fixed_at) / frame.pitch

@@ -11,6 +11,58 @@ from tpuml.scheduling.engine.instance import Instance, components, longest_paths
 from tpuml.scheduling.types import Problem
 
 
+class Columns(NamedTuple):
+    """A task's features, in order. A change needs a new `FEATURES_VERSION`."""
+
+    log_duration: np.ndarray
+    duration: np.ndarray
+    duration_share: np.ndarray
+    """Over the horizon: the longest path, or the largest load. So are the next three."""
+    head: np.ndarray
+    tail: np.ndarray
+    path: np.ndarray
+    relative_head: np.ndarray
+    relative_tail: np.ndarray
+    log_tail: np.ndarray
+    log_head: np.ndarray
+    steps_left: np.ndarray
+    """Tasks on the longest chain after it."""
+    log_steps_left: np.ndarray
+    load: np.ndarray
+    """Of its group, over the horizon. The powers after it single out the bottlenecks."""
+    load_4: np.ndarray
+    load_16: np.ndarray
+    crowded_ahead: np.ndarray
+    """Work on crowded groups along its paths; `scarce` counts only the very fullest."""
+    crowded_behind: np.ndarray
+    scarce_ahead: np.ndarray
+    log_scarce_ahead: np.ndarray
+    log_scarce_behind: np.ndarray
+    area_ahead: np.ndarray
+    share: np.ndarray
+    """Of its group's capacity."""
+    log_share: np.ndarray
+    log_area: np.ndarray
+    needs: np.ndarray
+    successors: np.ndarray
+    predecessors: np.ndarray
+    next_duration: np.ndarray
+    """Of its most critical successor; `second` is the one after that."""
+    next_load: np.ndarray
+    next_load_16: np.ndarray
+    second_load_16: np.ndarray
+    forward_start: np.ndarray
+    """In the critical-path rule's schedule, and then in that of the reversed problem."""
+    backward_start: np.ndarray
+    lateness: np.ndarray
+    """How far the two together fall short of the reversed schedule's makespan."""
+    group_size: np.ndarray
+    problem_path: np.ndarray
+    """This and the rest are the same for all tasks."""
+    problem_horizon: np.ndarray
+    problem_gap: np.ndarray
+
+
 class Nodes(NamedTuple):
     """Tasks sorted by group, then by expected start, so that rivals for a resource are neighbours."""
 
@@ -32,11 +84,12 @@ def bucket(tasks: int, edges: int) -> tuple[int, int]:
 
 
 def graph(problem: Problem, instance: Instance) -> jraph.GraphsTuple:
-    duration, count = instance.duration, len(instance.duration)
+    duration = instance.duration
+    count = len(instance.duration)
     forward = simulator.follow_priority(instance, duration + instance.tail, simulator.REACH)
     backward = simulator.follow_priority(instance.reversed(), duration + instance.head, simulator.REACH) + duration
-    later = strongest_links(instance.after, duration + instance.tail)
-    earlier = strongest_links(instance.before, instance.head + duration)
+    later = np.column_stack(strongest_links(instance.after, duration + instance.tail))
+    earlier = np.column_stack(strongest_links(instance.before, instance.head + duration))
     own = np.repeat(np.arange(count), 2)
     pairs = np.concatenate([[own, later.ravel()], [earlier.ravel(), own]], axis=1)
     senders, receivers = np.divmod(np.unique((pairs[0] * count + pairs[1])[pairs.min(0) >= 0]), count)
@@ -56,8 +109,12 @@ def graph(problem: Problem, instance: Instance) -> jraph.GraphsTuple:
 
 def _features(instance: Instance, forward: np.ndarray, backward: np.ndarray, follower: np.ndarray) -> np.ndarray:
     """`forward` is the critical-path rule's start; `backward` the time left from a start, by that rule reversed."""
-    duration, head, tail, unit = instance.duration, instance.head, instance.tail, instance.unit
-    count, reverse_order = len(duration), instance.order[::-1].copy()
+    duration = instance.duration
+    head = instance.head
+    tail = instance.tail
+    unit = instance.unit
+    count = len(duration)
+    reverse_order = instance.order[::-1].copy()
     longest = (duration + tail).max()
     horizon = max(longest, instance.load.max()) or 1.0
     load = instance.load[instance.group] / horizon
@@ -73,46 +130,48 @@ def _features(instance: Instance, forward: np.ndarray, backward: np.ndarray, fol
     def of_follower(values: np.ndarray) -> np.ndarray:
         return np.where(follower >= 0, values[follower], 0)
 
-    steps_left, crowded, scarce = ahead(np.ones(count)), duration * load**4, duration * load**16
+    steps_left = ahead(np.ones(count))
+    crowded = duration * load**4
+    scarce = duration * load**16
     scarce_ahead = ahead(scarce)
-    columns = [
-        length,
-        np.minimum(duration / unit, 4) / 2,
-        duration / horizon,
-        head / horizon,
-        tail / horizon,
-        (head + duration + tail) / horizon,
-        relative(head),
-        relative(tail),
-        np.log1p(tail / unit) / 3,
-        np.log1p(head / unit) / 3,
-        relative(steps_left),
-        np.log1p(steps_left) / 3,
-        load,
-        load**4,
-        load**16,
-        relative(ahead(crowded)),
-        relative(longest_paths(instance.order, instance.before, crowded)),
-        relative(scarce_ahead),
-        np.log1p(scarce_ahead / unit),
-        np.log1p(longest_paths(instance.order, instance.before, scarce) / unit),
-        relative(ahead(instance.area)),
-        share,
-        np.log(np.maximum(share, 1e-4)) / 5,
-        np.log1p(instance.area / (instance.area.mean() or 1.0)),
-        np.log1p(np.diff(instance.needs.first)),
-        np.log1p(np.minimum(np.diff(instance.after.first), 50)) / 2,
-        np.log1p(np.minimum(np.diff(instance.before.first), 50)) / 2,
-        of_follower(length),
-        of_follower(load),
-        of_follower(load**16),
-        of_follower(of_follower(load**16)),
-        relative(forward),
-        relative(backward),
-        np.tanh((forward + backward - backward.max()) / (8 * unit)),
-        np.log1p(np.minimum(np.bincount(instance.group)[instance.group], 1500)) / 5,
-        np.full(count, longest / horizon),
-        np.full(count, min(np.log1p(horizon / unit), 5.5) / 3),
-        np.full(count, min((forward + duration).max() / horizon, 2) - 1),
-    ]
+    columns = Columns(
+        log_duration=length,
+        duration=np.minimum(duration / unit, 4) / 2,
+        duration_share=duration / horizon,
+        head=head / horizon,
+        tail=tail / horizon,
+        path=(head + duration + tail) / horizon,
+        relative_head=relative(head),
+        relative_tail=relative(tail),
+        log_tail=np.log1p(tail / unit) / 3,
+        log_head=np.log1p(head / unit) / 3,
+        steps_left=relative(steps_left),
+        log_steps_left=np.log1p(steps_left) / 3,
+        load=load,
+        load_4=load**4,
+        load_16=load**16,
+        crowded_ahead=relative(ahead(crowded)),
+        crowded_behind=relative(longest_paths(instance.order, instance.before, crowded)),
+        scarce_ahead=relative(scarce_ahead),
+        log_scarce_ahead=np.log1p(scarce_ahead / unit),
+        log_scarce_behind=np.log1p(longest_paths(instance.order, instance.before, scarce) / unit),
+        area_ahead=relative(ahead(instance.area)),
+        share=share,
+        log_share=np.log(np.maximum(share, 1e-4)) / 5,
+        log_area=np.log1p(instance.area / (instance.area.mean() or 1.0)),
+        needs=np.log1p(np.diff(instance.needs.first)),
+        successors=np.log1p(np.minimum(np.diff(instance.after.first), 50)) / 2,
+        predecessors=np.log1p(np.minimum(np.diff(instance.before.first), 50)) / 2,
+        next_duration=of_follower(length),
+        next_load=of_follower(load),
+        next_load_16=of_follower(load**16),
+        second_load_16=of_follower(of_follower(load**16)),
+        forward_start=relative(forward),
+        backward_start=relative(backward),
+        lateness=np.tanh((forward + backward - backward.max()) / (8 * unit)),
+        group_size=np.log1p(np.minimum(np.bincount(instance.group)[instance.group], 1500)) / 5,
+        problem_path=np.full(count, longest / horizon),
+        problem_horizon=np.full(count, min(np.log1p(horizon / unit), 5.5) / 3),
+        problem_gap=np.full(count, min((forward + duration).max() / horizon, 2) - 1),
+    )
     return 2 * np.stack(columns, axis=1) - 1

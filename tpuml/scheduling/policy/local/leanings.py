@@ -6,10 +6,22 @@ first" or "keep room for the most urgent task". Noise on the leanings does both.
 
 import numpy as np
 
+from tpuml.scheduling.engine.choices import DELAY, FIT, PRIORITY, SIGNALS, WAITS
 from tpuml.scheduling.engine.instance import Instance
-from tpuml.scheduling.engine.simulator import DELAY, FIT, PRIORITY, SIGNALS, WAITS
 
-COUNT = 9
+NAMES = (
+    "long tail",
+    "long task",
+    "large area",
+    "large share",
+    "trust in signals",
+    "trust in priority",
+    "waits",
+    "delay",
+    "fit",
+)
+"""The first four are added to the priority, in proportion to those traits of each task."""
+COUNT = len(NAMES)
 DEVIATION = 0.3
 """Of the noise on each leaning in training."""
 
@@ -19,7 +31,8 @@ def tilted(instance: Instance, coefficients: np.ndarray, leanings: np.ndarray) -
 
     They are scaled so that the encoder's priorities never grow, which keeps the meaning of a temperature.
     """
-    duration, area = instance.duration / instance.unit, instance.area / (instance.area.mean() or 1)
+    duration = instance.duration / instance.unit
+    area = instance.area / (instance.area.mean() or 1)
     share = area / np.maximum(duration, 1e-30)
     traits = np.stack([instance.tail / instance.unit, duration, np.minimum(area, 30), share / (share.mean() or 1)])
     trust_in_signals, trust_in_priority, waits, delay, fit = leanings[:, len(traits) :].T[..., None]

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from tpuml.core.runtime.padding import neighbour_mean, node_mask
-from tpuml.scheduling.engine.simulator import DELAY, PRIORITY, SIGNALS, WAITS
+from tpuml.scheduling.engine.choices import DELAY, PRIORITY, SIGNALS, WAITS
 from tpuml.scheduling.policy.local import leanings
 from tpuml.scheduling.settings import Network
 
@@ -32,7 +32,9 @@ class RivalAttention(nn.Module):
             return values.reshape(-1, 2 * RIVALS, *values.shape[1:])
 
         projected = nn.DenseGeneral((3, self.heads, self.head_size), use_bias=False)(x)
-        query, key, value = blocks(projected[:, 0]), windows(projected[:, 1]), windows(projected[:, 2])
+        query = blocks(projected[:, 0])
+        key = windows(projected[:, 1])
+        value = windows(projected[:, 2])
         position = jnp.arange(len(x))
         near = abs(blocks(position)[:, :, None] - windows(position)[:, None]) <= RIVALS
         allowed = near & (blocks(group)[:, :, None] == windows(group)[:, None])
@@ -46,7 +48,8 @@ class Layer(nn.Module):
 
     @nn.compact
     def __call__(self, x: Float[Array, "nodes width"], graph: jraph.GraphsTuple) -> Float[Array, "nodes width"]:
-        nodes, width = graph.nodes, self.network.width
+        nodes = graph.nodes
+        width = self.network.width
         normal = nn.LayerNorm()(x)
         earlier, later, group, job = jnp.split(nn.Dense(4 * (width // 2), use_bias=False)(normal), 4, axis=1)
         heard = [
@@ -68,7 +71,8 @@ class Encoder(nn.Module):
     @nn.compact
     def __call__(self, graph: jraph.GraphsTuple) -> tuple[Float[Array, "nodes outputs"], Float[Array, ""]]:
         """Each task's coefficients followed by the graph's leanings; and the mean square for the norm penalty."""
-        real, width = node_mask(graph)[:, None], self.network.width
+        real = node_mask(graph)[:, None]
+        width = self.network.width
         x = nn.Dense(width)(graph.nodes.features)
         for index in range(self.network.layers):
             x = Layer(self.network, name=f"Layer_{index}")(x, graph)

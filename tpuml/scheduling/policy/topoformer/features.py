@@ -33,6 +33,17 @@ class Relation(IntEnum):
     UNRELATED = 7
 
 
+class Columns(NamedTuple):
+    """A task's features, in order, before its `laplacian_encodings`. A change needs a new `FEATURES_VERSION`."""
+
+    duration: np.ndarray
+    demand: np.ndarray
+    resources: np.ndarray
+    """One column for each resource: 1 if the task needs it."""
+    path_from_start: np.ndarray
+    path_to_end: np.ndarray
+
+
 class Nodes(NamedTuple):
     features: np.ndarray
     relations: np.ndarray
@@ -56,11 +67,19 @@ def graph(problem: Problem, instance: Instance, resource_types: int, nodes: int)
         raise InputError(
             f"has {len(problem.capacity)} resources, but this Topoformer knows {resource_types}; retrain it"
         )
-    (task, resource), duration = problem.needs.T, instance.duration
+    task, resource = problem.needs.T
+    duration = instance.duration
     kind = np.zeros((count, resource_types))
     kind[task, resource] = 1
     demand = np.bincount(task, problem.amount, count) * np.any(problem.amount != 1)
-    columns = np.column_stack([duration, demand, kind, instance.head + duration, instance.tail + duration])
+    named = Columns(
+        duration=duration,
+        demand=demand,
+        resources=kind,
+        path_from_start=instance.head + duration,
+        path_to_end=instance.tail + duration,
+    )
+    columns = np.column_stack(named)
     columns /= np.maximum(columns.max(0), 1e-300)
     features = np.hstack([columns, laplacian_encodings(problem)]).astype(np.float32)
     related = np.pad(relations(instance), ((0, 0), (0, nodes - count)))
@@ -68,14 +87,17 @@ def graph(problem: Problem, instance: Instance, resource_types: int, nodes: int)
 
 
 def relations(instance: Instance) -> np.ndarray:
-    count, (first, to) = len(instance.duration), instance.after
+    count = len(instance.duration)
+    first, to = instance.after
     edge, longer_path = np.zeros((2, count, count), bool)
     for task in instance.order[::-1]:
         children = to[first[task] : first[task + 1]]
         edge[task, children] = True
         longer_path[task] = (edge[children] | longer_path[children]).any(axis=0)
-    onward = np.select([edge & ~longer_path, edge, longer_path], [*Relation][1:4]).astype(np.int8)
-    related = onward + np.where(onward.T, onward.T + 3, 0).astype(np.int8)
+    onward = np.select(
+        [edge & ~longer_path, edge, longer_path], [Relation.CHILD, Relation.SHORTCUT_CHILD, Relation.DESCENDANT]
+    ).astype(np.int8)
+    related = onward + np.where(onward.T, onward.T + (Relation.PARENT - Relation.CHILD), 0).astype(np.int8)
     related[related == 0] = Relation.UNRELATED
     np.fill_diagonal(related, Relation.NONE)
     return related

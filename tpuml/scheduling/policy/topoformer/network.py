@@ -23,7 +23,8 @@ class Layer(nn.Module):
     def __call__(
         self, x: Float[Array, "nodes width"], masks: Bool[Array, "masks nodes nodes"]
     ) -> Float[Array, "nodes width"]:
-        width, shape = self.network.width, (3, len(masks), self.network.heads, self.network.head_size)
+        width = self.network.width
+        shape = (3, len(masks), self.network.heads, self.network.head_size)
         query, key, value = nn.DenseGeneral(shape)(nn.LayerNorm()(x)).transpose(1, 2, 0, 3, 4)
         attended = nn.dot_product_attention(query, key, value, mask=masks[:, None])
         attended = attended * masks.any(axis=2)[:, :, None, None]  # an empty row attends to nothing
