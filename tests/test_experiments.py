@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from experiments.placement import ispd2005
 from experiments.scheduling import sets, tpch
 from tpuml import placement, ranking, scheduling
 from tpuml.core.settings import resolve
@@ -45,3 +46,11 @@ def test_each_published_config_is_valid(path):
         preset = presets(path.stem.replace("-", ":"))["paper"]
         assert (settings.network, settings.configs, settings.chunk) == (preset.network, preset.configs, preset.chunk)
     assert settings.learning_rate == package.PRESETS["paper"].learning_rate
+
+
+def test_the_papers_nodes_and_canvas_of_adaptec1(data, tmp_path, write):
+    for path in (data / "placement/ispd2005_no_nets/adaptec1").iterdir():
+        (tmp_path / path.name).symlink_to(path)
+    write("adaptec1.nets", "NetDegree : 2\no0\no1\n")
+    design = ispd2005.as_in_paper(tmp_path / "adaptec1.aux")
+    assert (design.macro.sum(), design.anchors.sum(), design.core.tolist()) == (63, 480, [459, 459, 10459, 10459])

@@ -4,15 +4,12 @@ import json
 import pwd
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
-import safetensors.numpy
 
 from tpuml import InputError, placement, ranking, scheduling
-from tpuml.core.store import model_file
 from tpuml.scheduling import Problem, Task
 
 ROOT = Path(__file__).parents[1]
@@ -165,58 +162,6 @@ def test_one_path_is_not_a_list_of_its_characters(tpuml, tmp_path, monkeypatch, 
     package.prepare("graphs", "shards", valid=Path("others"))
     counts = tpuml("info", "shards", "--json")[0]["counts"]
     assert (counts["train"], counts["valid"]) == (1, 1)
-
-
-USES = {
-    "schedule": lambda model: scheduling.solve(next(scheduling.generate("jobshop", 9)), model=model, refine=False),
-    "place": lambda model: placement.solve(next(placement.generate("floorplan", 9)), model=model, refine=False),
-    "rank": lambda model: ranking.predict(replace(next(ranking.generate(size=12)), device="cpu"), model),
-}
-
-
-def with_header(source, target, change):
-    with safetensors.safe_open(source, "numpy") as file:
-        header = json.loads(file.metadata()["tpuml"])
-    change(header)
-    safetensors.numpy.save_file(safetensors.numpy.load_file(source), target, {"tpuml": json.dumps(header)})
-    return target
-
-
-@pytest.mark.filterwarnings("ignore:the ranker was trained")
-@pytest.mark.parametrize("task", USES)
-@pytest.mark.parametrize(
-    "change",
-    [
-        lambda header: header.update(settings=[]),
-        lambda header: header.update(statistics=None),
-        lambda header: header["settings"].update(network=3),
-        lambda header: header["settings"]["network"].update(width=96),
-    ],
-    ids=["settings", "statistics", "network", "width"],
-)
-def test_a_damaged_header_without_a_checksum_gets_a_clear_error(tmp_path, task, change):
-    with pytest.raises(InputError, match=r"header.*copy it again"):
-        USES[task](with_header(STORED / task / "run/model.safetensors", tmp_path / "m", change))
-
-
-@pytest.mark.parametrize("key", ["collection", "devices", "nodes"])
-def test_a_ranker_without_its_statistics_gets_a_clear_error(tmp_path, key):
-    damaged = with_header(STORED / "rank/run/model.safetensors", tmp_path / "m", lambda own: own["statistics"].pop(key))
-    with pytest.raises(InputError, match="m: its header is damaged"):
-        USES["rank"](damaged)
-
-
-def test_a_header_that_still_makes_sense_is_caught_by_its_checksum(tmp_path):
-    [shipped] = ROOT.glob("tpuml/scheduling/weights/*")
-    damaged = with_header(shipped, tmp_path / "m", lambda header: header["settings"]["network"].update(layers=3))
-    with pytest.raises(InputError, match="m: its header is damaged"):
-        USES["schedule"](damaged)
-
-
-@pytest.mark.parametrize(("task", "other"), [("schedule", "place"), ("place", "rank"), ("rank", "schedule")])
-def test_a_model_object_of_another_task_is_refused(task, other):
-    with pytest.raises(InputError, match=f"made for `tpuml {other}`"):
-        USES[task](model_file.load(STORED / other / "run"))
 
 
 def test_files_whose_owner_has_no_name_are_prepared_and_trained_on(tpuml, tmp_path, monkeypatch):

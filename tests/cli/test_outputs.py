@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.placement.test_circuit_training import NETLIST, PLC
-from tests.placement.test_lefdef import DEF, LEF
+from tests.placement.formats.test_circuit_training import NETLIST, PLC
+from tests.placement.formats.test_lefdef import DEF, LEF
 from tpuml import InputError, placement, ranking, scheduling
 from tpuml.cli.main import main
 

@@ -1,7 +1,4 @@
-import csv
-import itertools
 import json
-import math
 import os
 import signal
 import threading
@@ -12,41 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.scheduling.problems import optimum, problems
 from tpuml import scheduling
-from tpuml.scheduling import Problem, Schedule, Task
-from tpuml.scheduling.formats import jobshop
-
-
-@st.composite
-def problems(draw, most=14, durations=(0, 0.1, 0.3, 1, 2, 5, 7.25)):
-    unary = draw(st.booleans())
-    resources = {name: 1 if unary else draw(st.sampled_from([1, 2, 3.5])) for name in "abc"}
-    tasks = []
-    for index in range(draw(st.integers(0, most))):
-        names = draw(st.sets(st.sampled_from("abc"), max_size=1 if unary else 3))
-        needs = {name: 1 if unary else draw(st.sampled_from([0.5, 1, resources[name]])) for name in sorted(names)}
-        after = sorted(draw(st.sets(st.integers(0, index - 1), max_size=2))) if index else []
-        tasks.append(Task(str(index), draw(st.sampled_from(durations)), needs, list(map(str, after))))
-    return Problem.from_tasks(draw(st.permutations(tasks)), resources)
-
-
-def optimum(problem):
-    """Every order of the tasks, each put at its earliest whole time."""
-    tasks, capacity, best = problem.tasks(), dict(zip(problem.resources, problem.capacity, strict=True)), math.inf
-    for order in itertools.permutations(tasks):
-        end, used = {}, {name: np.zeros(40) for name in capacity}
-        for task in order:
-            if not set(task.after) <= set(end):
-                break
-            start, length = max((end[name] for name in task.after), default=0), int(task.duration)
-            while any(np.any(used[r][start : start + length] + n > capacity[r]) for r, n in task.needs.items()):
-                start += 1
-            for name, need in task.needs.items():
-                used[name][start : start + length] += need
-            end[task.id] = start + length
-        else:
-            best = min(best, max(end.values(), default=0))
-    return best
+from tpuml.scheduling import Problem, Task
+from tpuml.scheduling.policy import base
 
 
 @given(problems(), st.sampled_from(["learned", "critical-path", "shortest-first", "most-operations"]))
@@ -61,28 +27,6 @@ def test_every_answer_is_legal_and_search_never_hurts(problem, policy):
 def test_tiny_problems_match_brute_force(problem):
     schedule = scheduling.solve(problem)
     assert schedule.lower_bound <= optimum(problem) == schedule.makespan
-
-
-def test_an_operation_of_length_zero_does_not_wait_for_its_machine():
-    problem = jobshop.from_routes([[0], [1, 0, 1]], [[10], [2, 0, 4]], 2)
-    assert scheduling.solve(problem, policy="critical-path", refine=False).start.tolist() == [0, 0, 2, 2]
-
-
-@pytest.mark.parametrize(
-    ("start", "fault"),
-    [
-        ([0, 2, 5], None),
-        ([0, 1, 5], "before a predecessor"),
-        ([0, 2, 4], "over capacity"),
-        ([-1, 2, 5], "before time 0"),
-        ([0, 2, np.nan], "no start"),
-    ],
-)
-def test_the_checker_finds_each_fault(start, fault):
-    problem = Problem.from_tasks([Task("a", 2), Task("b", 3, {"r": 2}, ["a"]), Task("c", 1, {"r": 1})], {"r": 2})
-    faults = scheduling.score(Schedule(problem, np.array(start, float))).faults
-    assert len(faults) == bool(fault)
-    assert all(fault in text for text in faults)
 
 
 def test_each_stage_improves_on_the_last_and_repeats():
@@ -126,30 +70,6 @@ def test_solve_and_score_commands(tpuml, tmp_path, write):
     assert "also an input" in tpuml("schedule", "solve", tmp_path / "in", "--out", tmp_path / "in", status=2)
 
 
-def test_the_rules_reproduce_the_tpch_baselines(data):
-    for row in csv.DictReader((data / "scheduling/tpch/baselines.csv").read_text().splitlines()):
-        paths = sorted(
-            (data / "scheduling/tpch/test" / row["set"]).iterdir(), key=lambda path: (len(path.name), path.name)
-        )
-        problem = scheduling.read(paths[int(row["index"])])
-        for rule, column in (
-            ("critical-path", "critical_path"),
-            ("shortest-first", "shortest_first"),
-            ("most-operations", "mopnr"),
-        ):
-            assert scheduling.solve(problem, policy=rule, refine=False).makespan == pytest.approx(
-                float(row[column]), abs=1e-3
-            )
-
-
-def test_bounds_never_pass_a_known_schedule(data):
-    for row in csv.DictReader((data / "scheduling/jobshop/bounds.csv").read_text().splitlines()):
-        problem = scheduling.read(data / f"scheduling/jobshop/instances/{row['name']}.txt")
-        assert (
-            0 < scheduling.solve(problem, policy="critical-path", refine=False).lower_bound <= float(row["upper_bound"])
-        )
-
-
 @given(problems(most=6), st.sampled_from([1e-6, 3, 1e6]))
 def test_names_order_and_units_do_not_change_the_answer(problem, unit):
     tasks = [
@@ -162,3 +82,11 @@ def test_names_order_and_units_do_not_change_the_answer(problem, unit):
         tasks, {r.upper(): n * unit for r, n in zip(problem.resources, problem.capacity, strict=True)}
     )
     assert scheduling.solve(other).makespan / unit == pytest.approx(scheduling.solve(problem).makespan)
+
+
+def test_without_time_for_the_policy_the_rule_answers(monkeypatch):
+    problem = next(scheduling.generate("taillard"))
+    monkeypatch.setattr(base.Policy, "outputs", lambda *_: pytest.fail("the encoder ran"))
+    found = scheduling.solve(problem, time_limit=1e-6)
+    assert found.policy == "critical-path"
+    assert np.array_equal(found.start, scheduling.solve(problem, policy="critical-path", refine=False).start)

@@ -1,14 +1,12 @@
-"""Large problems: the work of a rule, and time limits. Work is counted, never timed."""
+"""The list scheduler, on large problems too. Work is counted, never timed."""
 
 import numpy as np
 import pytest
 
-from tpuml import scheduling
 from tpuml.core.runtime.supervisor import Supervisor
 from tpuml.scheduling import Problem, Task
 from tpuml.scheduling.engine import ready_tree, simulator
 from tpuml.scheduling.engine.instance import build
-from tpuml.scheduling.policy import base
 from tpuml.scheduling.search import justification
 
 
@@ -50,14 +48,6 @@ def test_a_search_of_shared_pools_visits_few_nodes(monkeypatch):
     hasty = follow(instance)
     assert not np.array_equal(hasty, exact)
     assert (hasty + instance.duration).max() < 2 * (exact + instance.duration).max()
-
-
-def test_without_time_for_the_policy_the_rule_answers(monkeypatch):
-    problem = next(scheduling.generate("taillard"))
-    monkeypatch.setattr(base.Policy, "outputs", lambda *_: pytest.fail("the encoder ran"))
-    found = scheduling.solve(problem, time_limit=1e-6)
-    assert found.policy == "critical-path"
-    assert np.array_equal(found.start, scheduling.solve(problem, policy="critical-path", refine=False).start)
 
 
 def test_sampling_and_packing_stop_in_the_middle():

@@ -1,4 +1,3 @@
-import itertools
 import json
 import os
 import resource
@@ -10,24 +9,16 @@ import jax
 import numpy as np
 import pytest
 
-from experiments.training import lowering
-from tests.contracts import check_step
-from tests.core.toy import Toy
+from tests.core.train.toy import Toy
 from tpuml import InputError
 from tpuml.core.io import buckets
-from tpuml.core.runtime import padding
 from tpuml.core.store import model_file
 from tpuml.core.train import checkpoints, run
-from tpuml.core.train.step import learning_rate
 from tpuml.core.train.trainer import Trainer
 
 
 def logged(folder):
     return [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
-
-
-def test_spare_slots_weigh_nothing():
-    check_step(Toy())
 
 
 @pytest.fixture(scope="module")
@@ -114,24 +105,6 @@ def test_a_profile_is_written(tmp_path):
     assert list((tmp_path / "profile").rglob("*.xplane.pb"))
 
 
-def test_float32_can_be_kept_on_a_tpu():
-    trainer = Trainer(Toy(precision="float32"))
-    assert not lowering.lower(
-        trainer.stepper.update, 8, *lowering.abstract_step(*lowering.first_batch(trainer), 8, 8)
-    ).bfloat16
-
-
-def test_the_ladder_pads_least_of_all_choices_of_rungs():
-    sizes = 8 * np.random.default_rng(0).integers(1, 60, 12)
-
-    def padded(rungs):
-        return np.array(rungs)[np.searchsorted(rungs, sizes)].sum()
-
-    choices = ([*lower, sizes.max()] for lower in itertools.combinations(np.unique(sizes)[:-1], 3))
-    assert len(found := padding.ladder(sizes, 4)) == 4
-    assert padded(found) == min(map(padded, choices))
-
-
 def test_more_steps_continue_a_run_on_other_devices(tmp_path):
     Trainer(Toy(steps=10)).fit(tmp_path)
     before = logged(tmp_path)
@@ -171,8 +144,3 @@ def test_a_loss_that_is_not_finite_is_never_saved(tmp_path):
     with pytest.raises(InputError, match="not finite at step 2"):
         Trainer(Toy(learning_rate=1e30, checkpoint_every=1)).fit(tmp_path)
     assert run.describe(tmp_path)["step"] == 1
-
-
-def test_the_rate_warms_up_and_decays():
-    settings = Toy(steps=110, warmup=1 / 11 + 1e-9, final_rate=0.1).settings
-    assert [learning_rate(settings, step) for step in (5, 10, 11, 61)] == pytest.approx([0.05, 0.1, 0.1, 0.055])

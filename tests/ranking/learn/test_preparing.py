@@ -6,50 +6,14 @@ import pytest
 
 from tpuml import InputError, ranking
 from tpuml.core.store.shards import Shards
-from tpuml.ranking import configs, schema
+from tpuml.ranking import schema
 from tpuml.ranking.formats import indices
 from tpuml.ranking.learn import preparing, records
-from tpuml.ranking.model import choices, pruning
+from tpuml.ranking.model import pruning
 
 
 def stored(shards, item):
     return records.read_configs(shards, item, np.arange(item.sizes["configs"]))
-
-
-def test_packing_loses_nothing():
-    values = np.random.default_rng(0).integers(-1, 6, (400, 3, 18)).astype(np.float32)
-    values[300:] = values[:100]
-    packed = configs.pack(np.array_split(values, 3), 3)
-    assert np.array_equal(packed.unpack(), values)
-    assert packed.distinct().tolist() == list(range(300))
-    with pytest.raises(InputError, match="whole numbers"):
-        configs.pack([values + 0.5], 3)
-
-
-def test_both_kinds_of_file_round_trip(graph, tile, tmp_path):
-    for made in (graph, tile):
-        ranking.write(made, tmp_path / "g.npz")
-        again, plain = ranking.read(tmp_path / "g.npz"), np.load(tmp_path / "g.npz")
-        assert np.array_equal(again.configs.unpack(), made.configs.unpack())
-        assert np.array_equal(again.runtime, made.runtime)
-        assert again.is_tile == made.is_tile == ("config_feat" in plain)
-
-
-def test_pruning_keeps_only_edges_that_touch_a_configurable_node(graph):
-    edges = np.array([[1, 0], [2, 1], [2, 0], [5, 2]])
-    pruned = pruning.prune(replace(graph, edges=edges, configurable=np.array([1, 7])))
-    assert pruned.edges.tolist() == [[1, 0], [2, 1]]
-    assert pruned.configurable.tolist() == [1, 3]
-    assert pruned.features[0, schema.SCALED :].tolist() == [2, 1, 0, -1, -1, -1]
-
-
-def test_traits_tell_a_moved_layout_from_the_default(graph):
-    axes = pruning.prune(graph).tensors[[0, 0, 0]]
-    table = np.full((3, 18), -1)
-    table[1, :3], table[2, :3] = (2, 1, 0), (0, 2, 1)
-    traits, shape = choices.traits(table, axes)[:, 0], graph.features[1, schema.DIMENSIONS][:3]
-    assert traits[:, 3].tolist() == [0, 0, 1]
-    np.testing.assert_allclose(2 ** (6 * traits[:, 19]), shape[[2, 2, 0]], rtol=1e-5)
 
 
 def test_statistics_are_those_of_all_training_nodes(tmp_path):
@@ -100,28 +64,6 @@ def test_validation_and_scores_follow_the_official_indices(graph, tmp_path, writ
     order[np.isin(order, rows)] = order[np.isin(order, rows)][::-1]
     assert ranking.score(ranking.Ranking(valid, order), indices.read(tmp_path, valid)).kendall_tau == pytest.approx(1)
     assert ranking.score(ranking.Ranking(valid, order)).kendall_tau < -0.9
-
-
-def test_the_tile_score_by_hand(tile):
-    timed = replace(
-        tile.with_rows(np.arange(7)),
-        runtime=np.array([9, 8, 7, 30, 12, 13, 10]),
-        normaliser=np.array([1, 1, 1, 5, 1, 1, 2]),
-    )
-    verdict = ranking.score(ranking.Ranking(timed, np.arange(7)))
-    assert (verdict.tile_score, verdict.slowdown, verdict.legal) == (
-        pytest.approx(2 - 6 / 5),
-        pytest.approx(9 / 5),
-        True,
-    )
-
-
-def test_real_graphs_prune_to_their_known_sizes(data):
-    known = {"derived/alexnet_train_batch_32.npz": (73, 29_905), "npz/layout/xla/default/train/unet3d.npz": (168, 681)}
-    for path, sizes in known.items():
-        graph = ranking.read(data / "ranking" / path)
-        assert (len(pruning.prune(graph).opcode), len(graph.configs.distinct())) == sizes
-    assert graph.collection == "layout:xla:default"
 
 
 def test_failed_runs_are_neither_learned_nor_scored(graph, tmp_path):

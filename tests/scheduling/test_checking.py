@@ -1,4 +1,4 @@
-"""Whole times are exact, and an offset changes no verdict."""
+"""The checker finds each fault. Whole times are exact, and an offset changes no verdict."""
 
 import json
 from dataclasses import replace
@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.scheduling.test_solving import optimum, problems
+from tests.scheduling.problems import optimum, problems
 from tpuml import InputError, scheduling
 from tpuml.cli.main import main
 from tpuml.scheduling import Problem, Schedule, Task
@@ -99,3 +99,20 @@ def test_a_written_schedule_reads_back_legal(tmp_path_factory, problem):
 def test_large_fractional_times_are_printed_in_full(write, capsys):
     main(["schedule", "solve", str(write("t.csv", f"id,duration\na,{EPOCH + 930.5}\n")), "--policy", "critical-path"])
     assert "makespan 1700000000930.5," in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("start", "fault"),
+    [
+        ([0, 2, 5], None),
+        ([0, 1, 5], "before a predecessor"),
+        ([0, 2, 4], "over capacity"),
+        ([-1, 2, 5], "before time 0"),
+        ([0, 2, np.nan], "no start"),
+    ],
+)
+def test_the_checker_finds_each_fault(start, fault):
+    problem = Problem.from_tasks([Task("a", 2), Task("b", 3, {"r": 2}, ["a"]), Task("c", 1, {"r": 1})], {"r": 2})
+    faults = scheduling.score(Schedule(problem, np.array(start, float))).faults
+    assert len(faults) == bool(fault)
+    assert all(fault in text for text in faults)

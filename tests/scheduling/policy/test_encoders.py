@@ -1,0 +1,37 @@
+import jax
+import numpy as np
+import pytest
+
+from tpuml import scheduling
+from tpuml.core.runtime import padding
+from tpuml.core.settings import override
+from tpuml.scheduling.engine import instance
+from tpuml.scheduling.policy import base, trained
+
+SMALL = {"network": {"layers": 1, "width": 8, "heads": 1, "head_size": 4}, "samples": 16, "graphs": 3}
+
+
+@pytest.mark.parametrize("preset", ["default", "paper"])
+def test_padding_and_neighbours_change_nothing(preset):
+    chosen = trained.policy_for(override(scheduling.PRESETS[preset], SMALL), {"resource_types": 3})
+    problems = [next(scheduling.generate("layered", size)) for size in (30, 50)]
+
+    def padded(problem, nodes):
+        return chosen.graph(problem, instance.build(problem), (nodes, 4 * nodes))
+
+    shapes, random = (
+        jax.eval_shape(chosen.module.init, jax.random.key(0), padded(problems[0], 64)),
+        np.random.default_rng(0),
+    )
+    weights = jax.tree.map(lambda leaf: random.normal(0, 0.3, leaf.shape).astype(np.float32), shapes["params"])
+    alone = base.encode(chosen.module, weights, padding.stack([padded(problems[0], 32)]))
+    together = base.encode(chosen.module, weights, padding.stack([padded(problem, 96) for problem in problems]))
+    np.testing.assert_allclose(together[0][0, :30], alone[0][0, :30], atol=2e-4, rtol=1e-4)
+    np.testing.assert_allclose(together[1][0], alone[1][0], rtol=1e-4)
+
+
+def test_a_bucket_compiles_once():
+    scheduling.solve(next(scheduling.generate("jobshop", 20)), samples=1, refine=False)
+    before = len(base.encode.programs)
+    scheduling.solve(next(scheduling.generate("staged", 45)), samples=1, refine=False)
+    assert len(base.encode.programs) == before
