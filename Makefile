@@ -46,7 +46,7 @@ lint: .venv/installed-dev ## Check style, types and the direction of imports
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports --cache-dir .imports_cache
+	$(BIN)/lint-imports --no-logo --cache-dir .imports_cache
 
 include experiments/Makefile experiments/tpu.mk
 

@@ -1,4 +1,7 @@
-"""The manual's `sh` and `python` blocks run, page by page, in an empty folder. Other blocks need data or a cloud."""
+"""The `sh` and `python` blocks of this manual and of each released one run, page by page, in an empty folder.
+
+Other blocks need data or a cloud.
+"""
 
 import re
 import shlex
@@ -10,13 +13,24 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if re.search("```(sh|python)", page.read_text())], ids=lambda page: page.stem
-)
-def test_commands_and_snippets_run(tpuml, page, tmp_path, monkeypatch):
+def examples(text):
+    return tuple(re.findall(r"```(sh|python)\n(.*?)```", text, re.DOTALL))
+
+
+SCRIPTS = {
+    examples(section): f"{path.stem} {section.split()[0]}"
+    for path in sorted(ROOT.glob("tests/stored/manual-*.txt"))
+    for section in re.split(r"(?m)^## ", path.read_text())
+} | {examples(page.read_text()): page.stem for page in PAGES}
+DISTINCT = [own for own in SCRIPTS if not any(other[: len(own)] == own != other for other in SCRIPTS)]
+"""A released page that today's only extends need not run by itself."""
+
+
+@pytest.mark.parametrize("blocks", DISTINCT, ids=SCRIPTS.get)
+def test_commands_and_snippets_run(tpuml, blocks, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "examples").symlink_to(ROOT / "examples")
-    for kind, block in re.findall(r"```(sh|python)\n(.*?)```", page.read_text(), re.DOTALL):
+    for kind, block in blocks:
         if kind == "python":
             exec(block, {})
         for program, *arguments in (shlex.split(line, comments=True) for line in block.splitlines() if kind == "sh"):

@@ -1,4 +1,5 @@
 import json
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -6,6 +7,7 @@ import pytest
 import safetensors.numpy
 
 from tpuml import InputError, placement, ranking, scheduling
+from tpuml.core.settings import override
 from tpuml.core.store import model_file
 
 ROOT = Path(__file__).parents[1]
@@ -60,3 +62,21 @@ def test_a_header_that_still_makes_sense_is_caught_by_its_checksum(tmp_path):
 def test_a_model_object_of_another_task_is_refused(task, other):
     with pytest.raises(InputError, match=f"made for `tpuml {other}`"):
         USES[task](model_file.load(STORED / other / "run"))
+
+
+@pytest.mark.parametrize(("task", "package"), [("schedule", scheduling), ("place", placement), ("rank", ranking)])
+def test_weights_for_other_feature_columns_are_neither_used_nor_trained(tmp_path, task, package):
+    model = with_header(
+        STORED / task / "run/model.safetensors", tmp_path / "m", lambda own: own.update(features_version=2)
+    )
+    run = shutil.copytree(STORED / task / "run", tmp_path / "run")
+    header = json.loads((run / "settings.json").read_text())
+    (run / "settings.json").write_text(json.dumps({**header, "features_version": 2}))
+    settings = override(package.PRESETS["default"], header["settings"])
+    for use in (
+        lambda: USES[task](model),
+        lambda: package.train(STORED / task / "shards", tmp_path / "new", settings, init_from=model),
+        lambda: package.train(STORED / task / "shards", run, settings),
+    ):
+        with pytest.raises(InputError, match="version 2 of the features"):
+            use()

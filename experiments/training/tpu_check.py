@@ -142,7 +142,15 @@ def host_milliseconds(trainer: Trainer, weights: Any, state: Any, step: int) -> 
 
 def main() -> None:
     tables.header(
-        "step", "devices", "batch", "GFLOP", "GiB a device", "shapes", "padding", "host ms a slot", "inference GFLOP"
+        "step",
+        "devices",
+        "batch",
+        "GFLOP",
+        "GiB a device",
+        "shapes",
+        "padding",
+        "host ms an example",
+        "inference GFLOP",
     )
     for name, case in cases():
         trainer = Trainer(case.objective)

@@ -12,17 +12,24 @@ import jax
 import numpy as np
 
 from tpuml import placement, ranking, scheduling
+from tpuml.placement import settings as placement_settings
 from tpuml.placement.macros.netlist import extract
 from tpuml.placement.policy import features as placement_features
 from tpuml.placement.policy import sampling as placer
 from tpuml.placement.policy import trained as trained_placer
+from tpuml.placement.policy.network import Masks
+from tpuml.ranking import settings as ranking_settings
 from tpuml.ranking.learn import preparing
+from tpuml.ranking.model import choices, pruning
 from tpuml.ranking.model import features as ranking_features
 from tpuml.ranking.model import networks as rankers
-from tpuml.ranking.model import pruning
 from tpuml.ranking.settings import TILE, presets
+from tpuml.scheduling import settings as scheduling_settings
 from tpuml.scheduling.engine import instance
 from tpuml.scheduling.policy import trained as trained_scheduler
+from tpuml.scheduling.policy.local import features as local_features
+from tpuml.scheduling.policy.local import leanings
+from tpuml.scheduling.policy.topoformer import features as topoformer_features
 
 FOLDER = Path(__file__).parent
 INPUTS = FOLDER / "inputs"
@@ -108,9 +115,33 @@ def weight_shapes():
     }
 
 
+def feature_names():
+    """By task and version of its features."""
+    columns = {
+        scheduling_settings: {
+            "local": local_features.Columns._fields,
+            "leanings": leanings.NAMES,
+            "topoformer": topoformer_features.Columns._fields,
+        },
+        placement_settings: {
+            "macro": placement_features.Columns._fields,
+            "circuit": placement_features.CircuitColumns._fields,
+            "masks": Masks._fields,
+        },
+        ranking_settings: {"tensor": choices.Columns._fields, "comparison": choices.Comparison._fields},
+    }
+    return {
+        f"{settings.TASK} {settings.FEATURES_VERSION} {part}": " ".join(names)
+        for settings, parts in columns.items()
+        for part, names in parts.items()
+    }
+
+
 TASKS = {"schedule": schedule, "place": place, "rank": rank}
 
 if __name__ == "__main__":
     for task, outputs in TASKS.items():
         np.savez_compressed(FOLDER / f"{task}.npz", **outputs())
     (FOLDER / "weights.json").write_text(json.dumps(weight_shapes(), indent=0) + "\n")
+
+    (FOLDER / "columns.json").write_text(json.dumps(feature_names(), indent=0) + "\n")

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from tests.golden.outputs import FOLDER, TASKS, weight_shapes
+from tests.golden.outputs import FOLDER, TASKS, feature_names, weight_shapes
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -17,3 +17,7 @@ def test_a_shipped_model_sees_and_answers_what_it_did(task):
 
 def test_weights_keep_the_names_that_model_files_store():
     assert weight_shapes() == json.loads((FOLDER / "weights.json").read_text())
+
+
+def test_feature_columns_change_only_with_their_version():
+    assert feature_names() == json.loads((FOLDER / "columns.json").read_text())

@@ -3,6 +3,7 @@ import os
 import resource
 import shutil
 import signal
+from dataclasses import dataclass
 
 import filelock
 import jax
@@ -12,6 +13,7 @@ import pytest
 from tests.core.train.toy import Toy
 from tpuml import InputError
 from tpuml.core.io import buckets
+from tpuml.core.settings import Training
 from tpuml.core.store import model_file
 from tpuml.core.train import checkpoints, run
 from tpuml.core.train.trainer import Trainer
@@ -144,3 +146,41 @@ def test_a_loss_that_is_not_finite_is_never_saved(tmp_path):
     with pytest.raises(InputError, match="not finite at step 2"):
         Trainer(Toy(learning_rate=1e30, checkpoint_every=1)).fit(tmp_path)
     assert run.describe(tmp_path)["step"] == 1
+
+
+def test_a_model_and_its_run_say_which_features_they_were_trained_on(tmp_path):
+    objective = Toy(steps=1)
+    objective.features_version = 3
+    Trainer(objective).fit(tmp_path)
+    assert model_file.load(tmp_path).features_version == run.describe(tmp_path)["features_version"] == 3
+
+
+@dataclass(frozen=True)
+class OlderNetwork:
+    width: int = 8
+    dropped: int = 1
+
+
+@dataclass(frozen=True)
+class NewerNetwork:
+    width: int = 8
+    added: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class WithNetwork(Training):
+    network: object
+
+
+def test_a_run_outlives_changes_to_the_type_of_its_settings(tmp_path):
+    def fit(steps, network):
+        objective = Toy()
+        objective.settings = WithNetwork(steps=steps, learning_rate=0.1, network=network)
+        Trainer(objective).fit(tmp_path)
+
+    fit(1, OlderNetwork())
+    for network, cause in ((NewerNetwork(added=1), "network.added = 0, not 1"), (NewerNetwork(9), "width = 8, not 9")):
+        with pytest.raises(InputError, match=cause):
+            fit(2, network)
+    fit(2, NewerNetwork())
+    assert run.describe(tmp_path)["step"] == 2

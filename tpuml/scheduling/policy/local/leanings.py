@@ -10,12 +10,12 @@ from tpuml.scheduling.engine.choices import DELAY, FIT, PRIORITY, SIGNALS, WAITS
 from tpuml.scheduling.engine.instance import Instance
 
 NAMES = (
-    "long tail",
-    "long task",
-    "large area",
-    "large share",
-    "trust in signals",
-    "trust in priority",
+    "long_tail",
+    "long_task",
+    "large_area",
+    "large_share",
+    "trust_in_signals",
+    "trust_in_priority",
     "waits",
     "delay",
     "fit",
