@@ -25,7 +25,7 @@ def summed_traits(graph: Graph) -> np.ndarray:
     table, first, choice = graph.configs
     traits = choices.traits(table, np.repeat(pruned.tensors, np.diff(first), axis=0)).reshape(len(table), -1)
     size = choices.volumes(pruned.tensors).max(axis=1)
-    sums = np.zeros((2, len(choice), 3 * choices.FACTS))
+    sums = np.zeros((2, len(choice), traits.shape[1]))
     for node, weight in enumerate(size / size.sum()):
         sums += np.array([1 / len(size), weight])[:, None, None] * traits[first[node] + choice[:, node]]
     values = np.hstack(sums)

@@ -39,7 +39,7 @@ def leaf_kernel(function: F) -> F:
 
 def record_type(**fields: Any) -> np.dtype:
     """Named fields that a kernel can change, as it cannot those of a named tuple."""
-    return np.dtype(list(fields.items()), align=True)
+    return np.dtype((np.record, np.dtype(list(fields.items()), align=True)))
 
 
 def records(kind: np.dtype, count: int) -> Any:
@@ -49,7 +49,7 @@ def records(kind: np.dtype, count: int) -> Any:
 
 def record(kind: np.dtype) -> Record:
     """One zeroed record. Make it outside kernels: inside, nothing would keep its memory alive."""
-    return np.zeros(1, kind).view(np.recarray)[0]
+    return records(kind, 1)[0]
 
 
 def streams(count: int, *seeds: int) -> np.ndarray:

@@ -56,11 +56,11 @@ def sweep(
 ) -> None:
     nets = len(wires.weight)
     move = _Move(
-        cell=np.empty(_MOST_MOVED, np.int32),
+        cell=np.empty(_MOST_MOVED, np.uint32),
         site=np.empty(_MOST_MOVED, np.int32),
         row=np.empty(_MOST_MOVED, np.int32),
         mirrored=np.empty(_MOST_MOVED, np.int8),
-        nets=np.empty(nets, np.int32),
+        nets=np.empty(nets, np.uint32),
         length=np.empty(nets, np.float32),
         net_seen=np.zeros(nets, np.bool_),
     )

@@ -47,7 +47,7 @@ class Choice(NamedTuple):
 
 def new_choice() -> Choice:
     most = 2 * CANDIDATES + 1
-    return Choice(tasks=np.empty(most, np.int32), signals=np.empty((most, SIGNALS), np.float32), odds=np.empty(most))
+    return Choice(tasks=np.empty(most, np.uint32), signals=np.empty((most, SIGNALS), np.float32), odds=np.empty(most))
 
 
 @leaf_kernel
@@ -138,18 +138,26 @@ def describe(instance: Instance, shop: Shop, state: State, choice: Choice, count
         signals[PRESSURE] = pressure
         signals[URGENCY] = _tightness(end + instance.tail[task], bound, unit)
         signals[FIT] = share if share < 0.999 or shop.least[group] < 0.5 * instance.capacity[resource] else 0
-        for queue_signal, pressure_signal in ((NEXT_QUEUE, NEXT_PRESSURE), (SECOND_QUEUE, SECOND_PRESSURE)):
-            task = shop.follower[task] if task >= 0 else -1
-            if task < 0:
-                signals[queue_signal] = 0
-                signals[pressure_signal] = 0
-                continue
-            backlog = state.backlog[instance.group[task]]
-            busy = max(now, backlog.busy_until)
-            queue = (busy + backlog.queued - end) / unit
-            signals[queue_signal] = queue / (2 + abs(queue))
-            signals[pressure_signal] = _tightness(busy + backlog.left, bound, unit) / (1 + max(0, queue))
+        task = shop.follower[task]
+        signals[NEXT_QUEUE], signals[NEXT_PRESSURE] = _outlook(instance, shop, state, task, now, end)
+        if task >= 0:
             end += instance.duration[task]
+            task = shop.follower[task]
+        signals[SECOND_QUEUE], signals[SECOND_PRESSURE] = _outlook(instance, shop, state, task, now, end)
+
+
+@leaf_kernel
+def _outlook(
+    instance: Instance, shop: Shop, state: State, task: int, now: float, arrival: float
+) -> tuple[float, float]:
+    """The queue that a later task would meet at its group, and the pressure there; zeros for no task."""
+    if task < 0:
+        return 0.0, 0.0
+    backlog = state.backlog[instance.group[task]]
+    busy = max(now, backlog.busy_until)
+    queue = (busy + backlog.queued - arrival) / shop.unit
+    pressure = _tightness(busy + backlog.left, state.tally.bound, shop.unit)
+    return queue / (2 + abs(queue)), pressure / (1 + max(0, queue))
 
 
 @leaf_kernel

@@ -16,6 +16,7 @@ class Links(NamedTuple):
 
     first: np.ndarray
     to: np.ndarray
+    """Unsigned, like other indices in kernels, which spares the test for negative ones."""
 
 
 class Instance(NamedTuple):
@@ -64,7 +65,7 @@ class Instance(NamedTuple):
 def links(source: np.ndarray, target: np.ndarray, count: int) -> Links:
     first = np.zeros(count + 1, np.int32)
     np.cumsum(np.bincount(source, minlength=count), out=first[1:])
-    return Links(first, target[np.argsort(source, kind="stable")].astype(np.int32))
+    return Links(first, target[np.argsort(source, kind="stable")].astype(np.uint32))
 
 
 def build(problem: Problem) -> Instance:
@@ -109,7 +110,7 @@ def _usable(capacity: np.ndarray, resource: np.ndarray, amount: np.ndarray) -> n
 
 @leaf_kernel
 def fits(instance: Instance, free: np.ndarray, task: int) -> bool:
-    for need in range(instance.needs.first[task], instance.needs.first[task + 1]):
+    for need in range(np.uint64(instance.needs.first[task]), np.uint64(instance.needs.first[task + 1])):
         if instance.amount[need] > free[instance.needs.to[need]]:
             return False
     return True
@@ -167,8 +168,8 @@ def _topological_order(before: Links, after: Links) -> np.ndarray:
 def ready_time(before: Links, end: np.ndarray, task: int) -> float:
     """The earliest start that a task's links allow, given when each of its predecessors ends."""
     ready = 0.0
-    for link in range(before.first[task], before.first[task + 1]):
-        ready = max(ready, end[np.uint32(before.to[link])])
+    for link in range(np.uint64(before.first[task]), np.uint64(before.first[task + 1])):
+        ready = max(ready, end[before.to[link]])
     return ready
 
 

@@ -11,7 +11,7 @@ from tpuml.scheduling.engine.ready_tree import ReadyTree
 
 _BACKLOG = record_type(left=float, queued=float, busy_until=float)
 """Of a group: the area still to start, the visible part of it, and when the started area will be done."""
-_RUNNING = record_type(end=float, task=np.int32)
+_RUNNING = record_type(end=float, task=np.uint32)
 _TALLY = record_type(running=np.int64, changed=np.int64, choices=np.int64, bound=float, log_probability=float)
 """How many tasks run, groups have changed, and choices were drawn; the makespan's bound; those choices' odds."""
 
@@ -89,7 +89,7 @@ def new_state(instance: Instance, shop: Shop) -> State:
     tasks = len(instance.duration)
     groups = instance.groups + 1
     return State(
-        ranked=np.empty(tasks, np.int32),
+        ranked=np.empty(tasks, np.uint32),
         rank=np.empty(tasks, np.int32),
         visible=np.zeros(tasks // 64 + 1, np.uint64),
         any_visible=np.zeros(tasks // 64**2 + 2, np.uint64),
@@ -102,23 +102,23 @@ def new_state(instance: Instance, shop: Shop) -> State:
         free=np.empty(len(instance.capacity)),
         backlog=records(_BACKLOG, groups),
         running=records(_RUNNING, tasks),
-        stack=np.empty(tasks, np.int32),
-        changed=np.empty(groups, np.int32),
+        stack=np.empty(tasks, np.uint32),
+        changed=np.empty(groups, np.uint32),
         is_changed=np.zeros(groups, np.bool_),
-        held=np.empty(tasks, np.int32),
+        held=np.empty(tasks, np.uint32),
         tally=record(_TALLY),
     )
 
 
 @leaf_kernel
 def take_needs(instance: Instance, state: State, task: int) -> None:
-    for need in range(instance.needs.first[task], instance.needs.first[task + 1]):
+    for need in range(np.uint64(instance.needs.first[task]), np.uint64(instance.needs.first[task + 1])):
         state.free[instance.needs.to[need]] -= instance.amount[need]
 
 
 @leaf_kernel
 def return_needs(instance: Instance, state: State, task: int) -> None:
-    for need in range(instance.needs.first[task], instance.needs.first[task + 1]):
+    for need in range(np.uint64(instance.needs.first[task]), np.uint64(instance.needs.first[task + 1])):
         state.free[instance.needs.to[need]] += instance.amount[need]
 
 

@@ -160,7 +160,7 @@ def _offer_block(
 def _leads_to(walk: Walk, behind: Side, ahead: Side, task: int, passed: int) -> bool:
     """Whether a precedence link of `task` may start a path to `passed`, so that the jump could close a cycle."""
     for link in range(ahead.links.first[task], ahead.links.first[task + 1]):
-        other = np.uint32(ahead.links.to[link])
+        other = ahead.links.to[link]
         if other == passed or (
             ahead.reach[other] >= ahead.reach[passed] + walk.duration[other]
             and behind.reach[passed] >= behind.reach[other] + walk.duration[passed]

@@ -109,5 +109,5 @@ def _critical_path(walk: Walk, early: Side, ends: np.ndarray, stream: np.ndarray
             task = early.job[task]
             while early.reach[task] != by_job:
                 link += 1
-                task = np.uint32(early.links.to[link])
+                task = early.links.to[link]
     return length
