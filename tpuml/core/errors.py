@@ -38,7 +38,7 @@ def located(where: object) -> Iterator[None]:
     except InputError as error:
         if str(error).startswith(str(where)):
             raise
-        raise InputError(f"{where}: {error}") from None
+        raise type(error)(f"{where}: {error}") from None
 
 
 def listed(names: Sequence[object], most: int = 5) -> str:

@@ -59,3 +59,8 @@ def test_a_saved_config_is_refused_by_another_program(tpuml, costed, tmp_path):
     )
     with pytest.raises(InputError, match="another function"):
         ranking.apply(tmp_path / "c.json", layer, normal(8, 9), normal(9, 10))
+
+
+def test_a_function_without_a_choice_of_layout_comes_back_as_it_is():
+    tuned = ranking.tune(lambda x: x + 1, np.ones(3))
+    assert (tuned.speedup, tuned.measurements, tuned(np.ones(3)).tolist()) == (1, 0, [2, 2, 2])
