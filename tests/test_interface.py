@@ -107,6 +107,15 @@ def test_a_result_has_the_figures_of_its_score(package, name, figures):
     assert not replace(result, **{field: 0 * getattr(result, field)}).legal
 
 
+def test_an_input_prints_as_one_line():
+    assert [repr(next(package.generate(size=9))) for package in (scheduling, ranking)] == [
+        "<Problem 'jobshop-00000': 8 tasks, 2 resources>",
+        "<Graph 'layout-00000': 9 nodes, 600 configs>",
+    ]
+    design = placement.Design.from_nodes([placement.Node(name, 1, 1) for name in "ab"], [["a", "b"]] * 3)
+    assert repr(design) == "<Design 'design': 2 nodes, of which 2 macros; 3 nets>"
+
+
 def test_an_unlabelled_ranking_has_no_figures_but_still_shows():
     result = ranking.predict(replace(next(ranking.generate(size=12)), device="cpu", runtime=None))
     assert (result.kendall_tau, result.slowdown, result.legal) == (None, None, True)

@@ -196,6 +196,10 @@ class Design:
         reading = Reading(outline=outline, macros_only=macros_only, count_fixed=count_fixed, halo=halo, density=density)
         return plain.build(nodes, nets, name, row_height, site_width, reading)
 
+    def __repr__(self) -> str:
+        nodes = f"{len(self.names):,} nodes, of which {self.macro.sum():,} macros"
+        return f"<Design {self.name!r}: {nodes}; {len(self.nets.weight):,} nets>"
+
     @property
     def movable(self) -> Bool[np.ndarray, " nodes"]:
         return self.macro if self.macros_only else ~self.fixed

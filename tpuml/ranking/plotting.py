@@ -35,10 +35,10 @@ def plot_timings(ratios: Sequence[float], best: float, title: str) -> Figure:
         axes = figure.subplots()
         axes.axhline(1, color="#999999", linewidth=0.8, label="default")
         if best < 1:
-            axes.axhline(best, color="#c4472d", linewidth=0.8, label="best")
+            axes.axhline(best, color="#c4472d", linewidth=0.8, label="result")
         axes.plot(ratios, "o", markersize=4)
         axes.set(xlabel="config, in the order of measuring", ylabel="time over the default's", title=title)
-        axes.set_ylim(bottom=0)
+        axes.set(xlim=(-1, max(1, len(ratios))), ylim=(0, None))
         axes.locator_params(axis="x", integer=True)
         axes.legend()
     return figure

@@ -37,6 +37,9 @@ class Graph:
     device: str | None = None
     """The kind of device that measured the runtimes, where the file tells."""
 
+    def __repr__(self) -> str:
+        return f"<Graph {self.name!r}: {len(self.opcode):,} nodes, {len(self.configs.choice):,} configs>"
+
     @property
     def is_tile(self) -> bool:
         return not len(self.configurable)

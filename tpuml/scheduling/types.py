@@ -90,6 +90,9 @@ class Problem:
             amount=table[:, 2].copy(),
         )
 
+    def __repr__(self) -> str:
+        return f"<Problem {self.name!r}: {len(self.duration):,} tasks, {len(self.capacity):,} resources>"
+
     def rows_by_resource(self) -> list[np.ndarray]:
         """For each resource, its rows of `needs`."""
         resource = self.needs[:, 1]

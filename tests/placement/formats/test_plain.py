@@ -11,14 +11,14 @@ NODES = [
     Node("p", 1, 1, (-13, 0), fixed=True),
     Node("F", 2, 4, (18, 0), fixed=True),
 ]
-NETS = [Net([Pin("A", 1, 2), "B"], weight=3), ["A", "c", "p"]]
+NETS = [Net([Pin("A", 1, -2), "B"], weight=3), ["A", "c", "p"]]
 ROWS = {"outline": (20, 10), "row_height": 2, "site_width": 1}
 
 
 def test_wirelength_and_roles_by_hand():
     design = Design.from_nodes(NODES, NETS, **ROWS)
     given = placement.Placement.given(design)
-    assert (given.macro_hpwl, given.full_hpwl, given.legal) == (3 * 12.5, 3 * 12.5 + 18 + 8.5, True)
+    assert (given.macro_hpwl, given.full_hpwl, given.legal) == (3 * 14.5, 3 * 14.5 + 18 + 8.5, True)
     assert (design.macro.tolist(), design.blocks.tolist()) == ([1, 1, 0, 0, 0], [0, 0, 0, 0, 1])
     assert (len(design.rows.y), design.rows.sites[0]) == (5, 20)
 
