@@ -30,7 +30,7 @@ def makespan(problem: scheduling.Problem) -> float:
         while running and running[0][0] <= now:
             task = heapq.heappop(running)[1]
             free += need[task]
-            for later in instance.after.to[instance.after.first[task] : instance.after.first[task + 1]]:
+            for later in instance.after.to[instance.after.first[task] : instance.after.first[task + 1]].tolist():
                 waiting[later] -= 1
                 if waiting[later] == 0:
                     heapq.heappush(ready, (-path[later], -later))
