@@ -3,6 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tpuml.core.errors import InputError
+
 NAMES = ("N", "FN", "FS", "S", "FW", "W", "E", "FE")
 UPRIGHT = 0
 MIRROR_X = 1
@@ -12,6 +14,14 @@ TURN = 4
 ANY = MIRROR_X | MIRROR_Y | TURN
 
 _MIRRORS = np.array([MIRROR_X, MIRROR_Y])
+
+
+def named(word: str, what: str) -> int:
+    """The orientation of this name, in any letter case. An error names `what` as having it."""
+    name = str(word).upper()
+    if name not in NAMES:
+        raise InputError(f"{what} has the orientation {word!r}; write one of {', '.join(NAMES)}")
+    return NAMES.index(name)
 
 
 def of_mirrors(mirrored: np.ndarray) -> np.ndarray:

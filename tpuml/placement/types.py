@@ -100,6 +100,10 @@ class Nets(NamedTuple):
             np.concatenate([[0], np.cumsum(degree[kept])]), self.node[pins], self.offset[pins], self.weight[kept]
         )
 
+    def without_weightless(self) -> "Nets":
+        """The nets that have a pin, and a weight above 0."""
+        return self.select((self.weight > 0)[self.of_pin], least=1)
+
 
 class Tracks(NamedTuple):
     """Per node and axis, a macro's corner must be a phase plus a whole number of pitches."""

@@ -102,8 +102,8 @@ class Ranking(Result):
         return None if self.graph.failed.all() else getattr(score(self), name)
 
     def _headline(self) -> dict[str, Any]:
-        figures = {"kendall_tau": self.kendall_tau, "tile_score": self.tile_score}
-        return {"name": self.graph.name, "first": self.order[:TILE_PICKS].tolist(), **figures}
+        figure = {"tile_score": self.tile_score} if self.graph.is_tile else {"kendall_tau": self.kendall_tau}
+        return {"name": self.graph.name, "first": self.order[:TILE_PICKS].tolist(), **figure}
 
     def _picture(self) -> Any:
         from tpuml.ranking.plotting import plot

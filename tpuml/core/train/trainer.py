@@ -17,7 +17,7 @@ from tpuml.core.io.progress import tracked
 from tpuml.core.runtime import process, signals
 from tpuml.core.runtime.jit import Compiled, own_settings
 from tpuml.core.store import headers, model_file
-from tpuml.core.store.model_file import Model
+from tpuml.core.store.model_file import Model, ModelLike
 from tpuml.core.train.objective import Metrics, Objective
 from tpuml.core.train.run import Run, open_run
 from tpuml.core.train.step import STOP, Stepper
@@ -45,7 +45,7 @@ class Trainer:
         self._init = Compiled(lambda seed: objective.init(jax.random.key(seed)))
 
     @own_settings()
-    def initial_state(self, init_from: Model | files.PathLike | None = None) -> dict[str, Tree]:
+    def initial_state(self, init_from: ModelLike | None = None) -> dict[str, Tree]:
         """Everything that a checkpoint holds before the first step, on the host."""
         weights = _copy(self._init(np.uint32(self.settings.seed)))
         if init_from is not None:
@@ -68,7 +68,7 @@ class Trainer:
         self,
         folder: files.PathLike | None = None,
         *,
-        init_from: Model | files.PathLike | None = None,
+        init_from: ModelLike | None = None,
         parts: tuple[str, ...] = (),
         progress: bool = False,
         conclude: Callable[[Tree], None] = lambda _: None,

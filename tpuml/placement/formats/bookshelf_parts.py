@@ -156,7 +156,7 @@ def read_weights(nets: Nets, net_names: list[str], nodes: Names, path: Path) -> 
         if weight < 0 or weights.setdefault(known.all[net], weight) != weight:
             raise InputError(f"line {line} should give {name!r} its one weight, from 0 up")
     nets = nets._replace(weight=np.array([weights.get(name, 1.0) for name in net_names]))
-    return nets.select((nets.weight > 0)[nets.of_pin], least=1)
+    return nets.without_weightless()
 
 
 def read_positions(path: Path, names: Names) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[str]]:

@@ -205,9 +205,7 @@ def _nets(nodes: list[_Node], index: np.ndarray) -> Nets:
 
 
 def _orientation(word: str, line: int) -> int:
-    if word.upper() not in (*orientations.NAMES, "-"):
-        raise InputError(f"line {line} has the orientation {word!r}; write one of {', '.join(orientations.NAMES)}")
-    return 0 if word == "-" else orientations.NAMES.index(word.upper())
+    return orientations.UPRIGHT if word == "-" else orientations.named(word, f"line {line}")
 
 
 def _read_rows(text: str, index: np.ndarray, centre: np.ndarray, facing: np.ndarray, fixed: np.ndarray) -> list[str]:

@@ -197,7 +197,7 @@ def _nets(text: Text, names: Names, masters: list[Master], io_pins: Names) -> Ne
         first.append(len(nodes))
         weights.append(max(0, text.number(net, weight[1])) if weight else 1.0)
     nets = Nets(np.array(first), np.array(nodes, np.int64), np.array(offsets).reshape(-1, 2), np.array(weights, float))
-    return nets.select((nets.weight > 0)[nets.of_pin], least=1)
+    return nets.without_weightless()
 
 
 def _rows(text: Text, library: Library) -> Rows | None:

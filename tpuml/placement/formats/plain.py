@@ -84,9 +84,7 @@ def _check_node(node: Node) -> None:
         raise InputError(f"{what} has fixed={node.fixed!r}; give True or False")
     if not node.fixed and not all(sides):
         raise InputError(f"{what} is movable, and has no area; give it a size, or fix it")
-    if str(node.orientation).upper() not in orientations.NAMES:
-        choices = ", ".join(orientations.NAMES)
-        raise InputError(f"{what} has the orientation {node.orientation!r}; write one of {choices}")
+    orientations.named(node.orientation, what)
     if node.position is None:
         if node.fixed:
             raise InputError(f"{what} is fixed, but has no position; give it one")
@@ -115,4 +113,4 @@ def _nets(nets: Iterable[Net | Iterable[str | Pin]], index: Mapping[str, int]) -
         first.append(len(nodes))
         weights.append(_number(net.weight, f"the weight of net {number}", 0) if isinstance(net, Net) else 1.0)
     found = Nets(np.array(first), np.array(nodes, np.int64), np.array(offsets).reshape(-1, 2), np.array(weights, float))
-    return found.select((found.weight > 0)[found.of_pin], least=1)
+    return found.without_weightless()
