@@ -37,10 +37,21 @@ def taus(train: Sequence[Graph], tests: Sequence[Graph], table: Table, most: int
     train = [graph.with_rows(np.random.default_rng(0).permutation(graph.configs.distinct())[:most]) for graph in train]
     x = np.concatenate([table(graph) for graph in train]).astype(float)
     y = np.concatenate([rankdata(runtimes(graph)) / len(runtimes(graph)) - 0.5 for graph in train])
-    weights = np.linalg.solve(x.T @ x + np.eye(x.shape[1]), x.T @ y)
+    weights = _ridge(x, y)
     trees = lightgbm.train({"verbose": -1, "num_threads": 1}, lightgbm.Dataset(x, y))
     tables = [table(graph) for graph in tests]
     return [
         [tau(predict(x), runtimes(graph)) for x, graph in zip(tables, tests, strict=True)]
         for predict in (lambda x: x @ weights, trees.predict)
     ]
+
+
+def tile_ridge(train: Sequence[Graph], test: Graph) -> np.ndarray:
+    """Ridge regression's score for each config of a kernel, from the logarithms of its tile sizes."""
+    *seen, unseen = (np.log1p(graph.configs.unpack()[:, 0]) for graph in (*train, test))
+    y = np.concatenate([np.log(runtimes(graph)) for graph in train])
+    return unseen @ _ridge(np.concatenate(seen), y)
+
+
+def _ridge(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return np.linalg.solve(x.T @ x + np.eye(x.shape[1]), x.T @ y)

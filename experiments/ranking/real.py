@@ -113,7 +113,7 @@ def ideas() -> None:
         for seed, (shards, held, _) in enumerate(splits):
             model = fit(shards, override(DEFAULT, {**changes, "seed": seed}), averaged="averaging" in name)
             found.append([tau(model, graph) for graph in (held, *tests)])
-        tables.row(name, *(f"{m:.3f} ± {d:.3f}" for m, d in zip(np.mean(found, 0), np.std(found, 0), strict=True)))
+        tables.row(name, *tables.spreads(found, digits=3))
 
 
 def transfer() -> None:
@@ -142,11 +142,8 @@ def tiles() -> None:
         shards = ranking.prepare([path for path in paths if path not in paths[fold::3]], WORK / "tiles")
         model = fit(shards, override(presets(TILE)["default"], {"steps": 600}))
         train = [ranking.read(path) for path in paths if path not in paths[fold::3]]
-        x = np.concatenate([np.log1p(graph.configs.unpack()[:, 0]) for graph in train])
-        y = np.concatenate([np.log(graph.runtime / graph.normaliser) for graph in train])
-        weights = np.linalg.solve(x.T @ x + np.eye(x.shape[1]), x.T @ y)
         for graph in map(ranking.read, paths[fold::3]):
-            ridge = ranking.Ranking(graph, np.argsort(np.log1p(graph.configs.unpack()[:, 0]) @ weights))
+            ridge = ranking.Ranking(graph, np.argsort(baselines.tile_ridge(train, graph)))
             found.append([ranking.score(result).tile_score for result in (ranking.predict(graph, model), ridge)])
     tables.header("kernels", "tile score", "ridge")
     tables.row(len(found), *np.mean(found, axis=0).tolist(), digits=3)

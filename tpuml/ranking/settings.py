@@ -31,6 +31,8 @@ class Network:
     """Graph blocks. Those of `summed` see the graph, and not the config."""
     cross_config: bool = False
     """`winners` only: attention across the configs of a chunk."""
+    channel_attention: bool = True
+    """`winners` only: a gate on each node's channels."""
     dropout: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0.0
     """`winners` only: dropout after each graph block."""
     logarithms: bool = True

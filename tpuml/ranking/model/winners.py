@@ -73,12 +73,15 @@ class Attention(nn.Module):
     def __call__(self, real: Bool[Array, " configs"]) -> Callable[[Array], Parts]:
         inner = _inner(self.network)
         cross = self.network.cross_config
-        squeeze = Linear(inner, inner // 8, name="squeeze")()
-        expand = Linear(inner // 8, inner, name="expand")()
+        gated = self.network.channel_attention
+        if gated:
+            squeeze = Linear(inner, inner // 8, name="squeeze")()
+            expand = Linear(inner // 8, inner, name="expand")()
         sharpness = 1 / self.param("temperature", nn.initializers.constant(0.5), ()) if cross else None
 
         def attend(x: Array) -> Parts:
-            x = x * nn.sigmoid(expand(nn.relu(squeeze(x))))
+            if gated:
+                x = x * nn.sigmoid(expand(nn.relu(squeeze(x))))
             if sharpness is None:
                 return [x]
             logits = x * sharpness + jnp.where(real, 0, -1e9)
