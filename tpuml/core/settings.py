@@ -32,8 +32,10 @@ class Training:
     """Updates in all. Raise it to continue a finished run."""
     learning_rate: Positive
     """AdamW's rate after the warm-up."""
+    decay_steps: Natural = 0
+    """Steps until the rate is lowest; 0 for all of them. After that it goes on rising and falling."""
     warmup: Fraction = 0.03
-    """Share of the steps over which the rate rises."""
+    """Share of those steps over which the rate rises at first."""
     final_rate: Fraction = 0.0
     """Share of the rate that the cosine decay ends at."""
     weight_decay: NonNegative = 0.0

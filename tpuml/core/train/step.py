@@ -29,10 +29,11 @@ class Moment(NamedTuple):
 
 def learning_rate(settings: Training, step: int) -> float:
     """A linear warm-up, then a cosine decay. It is computed on the host, so that a longer run compiles nothing new."""
-    warmup = int(settings.warmup * settings.steps)
+    length = settings.decay_steps or settings.steps
+    warmup = int(settings.warmup * length)
     if step <= warmup:
         return settings.learning_rate * step / warmup
-    cosine = (1 + math.cos(math.pi * (step - warmup - 1) / (settings.steps - warmup))) / 2
+    cosine = (1 + math.cos(math.pi * (step - warmup - 1) / max(1, length - warmup))) / 2
     return settings.learning_rate * (settings.final_rate + (1 - settings.final_rate) * cosine)
 
 
