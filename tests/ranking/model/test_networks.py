@@ -6,6 +6,7 @@ import pytest
 
 from tpuml import ranking
 from tpuml.core.runtime import padding, platforms
+from tpuml.core.runtime.dropout import dropout
 from tpuml.core.settings import override
 from tpuml.core.store.model_file import Model
 from tpuml.ranking.learn import preparing
@@ -49,9 +50,7 @@ def test_gelu_is_the_exact_one_and_dropout_is_fair():
         jax.vmap(jax.value_and_grad(f))(x) for f in (layers.gelu, lambda x: jax.nn.gelu(x, approximate=False))
     )
     np.testing.assert_allclose(ours, exact, atol=1e-6)
-    first, second = (
-        np.asarray(layers.dropout(jax.numpy.ones((64, 64, 64)), 0.2, jax.random.key(seed))) for seed in range(2)
-    )
+    first, second = (np.asarray(dropout(jax.numpy.ones((64, 64, 64)), 0.2, jax.random.key(seed))) for seed in range(2))
     assert set(first.ravel()) == {0, 1.25}
     assert first.mean() == pytest.approx(1, abs=0.01)
     for other in (second, *(np.roll(first, 1, axis) for axis in range(3))):

@@ -1,15 +1,22 @@
 """A causal transformer without position embeddings, which also runs a few tokens at a time from a key-value cache."""
 
+from functools import partial
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
+from tpuml.core.runtime.dropout import dropout
 from tpuml.placement.settings import Network
 
 Cache = list[tuple[Array, Array]]
 """Each block's keys and values: (heads, tokens, channels)."""
 INIT = nn.initializers.normal(0.02)
+
+
+def _dropped(module: nn.Module, rate: float, x: Array) -> Array:
+    return dropout(x, rate, module.make_rng("dropout") if rate else None)
 
 
 class Block(nn.Module):
@@ -26,7 +33,7 @@ class Block(nn.Module):
     ) -> tuple[Float[Array, "tokens width"], tuple[Array, Array]]:
         width = self.network.width
         heads = self.network.heads
-        dropout = nn.Dropout(self.network.dropout, deterministic=not train)
+        dropped = partial(_dropped, self, self.network.dropout * train)
         projected = nn.Dense(3 * width, kernel_init=INIT)(nn.LayerNorm(1e-5)(x))
         query, key, value = projected.reshape(len(x), 3, heads, -1).transpose(1, 2, 0, 3)
         if cached is not None and slot is not None:
@@ -35,10 +42,10 @@ class Block(nn.Module):
                 for old, new in zip(cached, (key, value), strict=True)
             )
         scores = jnp.einsum("hqc,hkc->hqk", query * (width // heads) ** -0.5, key)
-        attended = jnp.einsum("hqk,hkc->hqc", dropout(nn.softmax(jnp.where(visible, scores, -1e9))), value)
-        x = x + dropout(nn.Dense(width, kernel_init=INIT)(attended.transpose(1, 0, 2).reshape(len(x), width)))
+        attended = jnp.einsum("hqk,hkc->hqc", dropped(nn.softmax(jnp.where(visible, scores, -1e9))), value)
+        x = x + dropped(nn.Dense(width, kernel_init=INIT)(attended.transpose(1, 0, 2).reshape(len(x), width)))
         hidden = nn.gelu(nn.Dense(4 * width, kernel_init=INIT)(nn.LayerNorm(1e-5)(x)), approximate=False)
-        return x + dropout(nn.Dense(width, kernel_init=INIT)(hidden)), (key, value)
+        return x + dropped(nn.Dense(width, kernel_init=INIT)(hidden)), (key, value)
 
 
 class Transformer(nn.Module):
@@ -49,7 +56,7 @@ class Transformer(nn.Module):
         self, x: Array, visible: Array, cache: Cache | None = None, slot: Array | None = None, train: bool = False
     ) -> tuple[Array, Cache]:
         """With a cache, the tokens' keys and values are written from `slot` on, and `visible` spans the whole cache."""
-        x = nn.Dropout(self.network.dropout, deterministic=not train)(x)
+        x = _dropped(self, self.network.dropout * train, x)
         new_cache = []
         for layer in range(self.network.layers):
             block = Block(self.network, name=f"Block_{layer}")

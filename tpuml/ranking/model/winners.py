@@ -14,9 +14,10 @@ import jraph
 from jaxtyping import Array, Bool, Float, Integer
 
 from tpuml.core.runtime import platforms
+from tpuml.core.runtime.dropout import dropout
 from tpuml.ranking import schema
 from tpuml.ranking.model.features import Inputs
-from tpuml.ranking.model.layers import Affine, Linear, Parts, dropout, gelu, looked_up, sage, with_messages
+from tpuml.ranking.model.layers import Affine, Linear, Parts, gelu, looked_up, sage, with_messages
 from tpuml.ranking.settings import Network
 
 _STEM: dict[str, Any] = {"kernel_init": nn.initializers.xavier_normal(), "bias_init": nn.initializers.constant(0.01)}
