@@ -44,7 +44,7 @@ def schedule():
         built = instance.build(problem)
         found[f"{name} features"] = shipped.graph(problem, built, (64, 256)).nodes.features
         # The eigenvectors after these columns are not unique where eigenvalues repeat.
-        found[f"{name} paper's features"] = paper.graph(problem, built, (32, 0)).nodes.features[:, :10]
+        found[f"{name} paper's features"] = paper.graph(problem, built, (32,) * 8).nodes.features[:, :10]
         found[f"{name} encoding"] = shipped.outputs(model.weights, problem, built)
         for samples in (1, 16):
             found[f"{name} best of {samples}"] = scheduling.solve(problem, samples=samples, refine=False).start
@@ -92,7 +92,7 @@ def weight_shapes():
 
     def of_scheduler(preset):
         policy = trained_scheduler.policy_for(scheduling.PRESETS[preset], {"resource_types": 6})
-        graph = policy.graph(problem, instance.build(problem), (64, 256))
+        graph = policy.graph(problem, instance.build(problem), (64, 256) if preset == "default" else (64,) * 8)
         return jax.eval_shape(policy.module.init, key, graph)["params"]
 
     def of_placer(preset):

@@ -35,12 +35,12 @@ def test_the_step_is_the_same_on_four_devices_and_lowers_for_tpu(shards, preset)
 @pytest.mark.parametrize(
     "flags", [(), ("--preset", "paper", "--loss", "greedy-baseline", "--network.standardise-logits")]
 )
-def test_training_shortens_schedules(tpuml, shards, tmp_path, write, flags):
+def test_training_shortens_unseen_schedules(tpuml, shards, tmp_path, write, flags):
     config = write(
         "c.toml",
         "samples = 32\nvalidate_every = 40\nsteps = 7\n[network]\nlayers = 1\nwidth = 16\nheads = 1\nhead_size = 4",
     )
-    problems, means = list(scheduling.generate("staged", 25, count=6)), []
+    problems, means = list(scheduling.generate("staged", 25, count=24, seed=1)), []
     for run, steps in ((tmp_path / "brief", 1), (tmp_path / "longer", 150)):
         tpuml(
             "schedule",

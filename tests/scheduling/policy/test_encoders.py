@@ -17,7 +17,9 @@ def test_padding_and_neighbours_change_nothing(preset):
     problems = [next(scheduling.generate("layered", size)) for size in (30, 50)]
 
     def padded(problem, nodes):
-        return chosen.graph(problem, instance.build(problem), (nodes, 4 * nodes))
+        return chosen.graph(
+            problem, instance.build(problem), (nodes, 4 * nodes) if preset == "default" else (nodes,) * 8
+        )
 
     shapes, random = (
         jax.eval_shape(chosen.module.init, jax.random.key(0), padded(problems[0], 64)),

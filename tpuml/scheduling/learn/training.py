@@ -99,13 +99,19 @@ class SchedulingObjective(Objective):
         self.settings = settings
         self.data = shards.manifest["sha256"]
         self.policy = trained.policy_for(settings, shards.statistics)
-        self._buckets = padding.shared_buckets([self._bucket(item) for item in shards.train])
+        self._buckets = padding.shared_buckets(
+            hosts.shared_work(lambda own: [*map(self._bucket, own)], shards.train).tolist()
+        )
         self._by_bucket: dict[tuple[int, ...], list[Item]] = defaultdict(list)
         for item, bucket in zip(shards.train, self._buckets, strict=True):
             self._by_bucket[bucket].append(item)
 
-    def _bucket(self, item: Item) -> tuple[int, int]:
-        return self.policy.bucket(item.sizes["tasks"], item.sizes["edges"])
+    def _bucket(self, item: Item) -> tuple[int, ...]:
+        def read() -> Instance:
+            return build(read_problem(self.shards, item))
+
+        with located(item.name):
+            return self.policy.bucket(item.sizes["tasks"], item.sizes["edges"], read)
 
     def init(self, key: jax.Array) -> Tree:
         smallest = min(self.shards.train, key=lambda item: item.sizes["tasks"])
@@ -130,8 +136,9 @@ class SchedulingObjective(Objective):
     def _example(self, item: Item, bucket: tuple[int, ...] | None = None) -> _Example:
         problem = read_problem(self.shards, item)
         instance = build(problem)
+        bucket = bucket or self._bucket(item)
         with located(item.name):
-            graph = self.policy.graph(problem, instance, bucket or self._bucket(item))
+            graph = self.policy.graph(problem, instance, bucket)
         return _Example(instance, graph, bounds.lower_bound(instance))
 
     def make_batch(

@@ -31,8 +31,8 @@ class Policy(ABC):
     module: nn.Module
 
     @abstractmethod
-    def bucket(self, tasks: int, edges: int) -> tuple[int, int]:
-        """The padded nodes and edges of a problem."""
+    def bucket(self, tasks: int, edges: int, read: Callable[[], Instance]) -> tuple[int, ...]:
+        """A problem's padded nodes, then its other sizes. Larger ones hold it too. `read` gives it whole, slowly."""
 
     @abstractmethod
     def graph(self, problem: Problem, instance: Instance, bucket: tuple[int, ...]) -> jraph.GraphsTuple:
@@ -65,7 +65,7 @@ class Policy(ABC):
 
     def outputs(self, weights: Any, problem: Problem, instance: Instance) -> np.ndarray:
         """Run the encoder: one row a task."""
-        graph = self.graph(problem, instance, self.bucket(len(problem.duration), len(problem.edges)))
+        graph = self.graph(problem, instance, self.bucket(len(problem.duration), len(problem.edges), lambda: instance))
         return by_task(graph, np.asarray(encode(self.module, weights, padding.stack([graph]))[0])[0])
 
 

@@ -1,5 +1,6 @@
 """Drawing schedules from the default encoder's coefficients, and the gradient of what was drawn."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -30,7 +31,7 @@ class LocalPolicy(Policy):
         self.module = Encoder(settings.network)
         self._explore = settings.explore
 
-    def bucket(self, tasks: int, edges: int) -> tuple[int, int]:
+    def bucket(self, tasks: int, edges: int, read: Callable[[], Instance]) -> tuple[int, ...]:
         return features.bucket(tasks, edges)
 
     def graph(self, problem: Problem, instance: Instance, bucket: tuple[int, ...]) -> jraph.GraphsTuple:

@@ -1,6 +1,5 @@
-"""A problem as the Topoformer's graph: the paper's node features, and how each pair of tasks is related."""
+"""A problem as the Topoformer's graph: the paper's node features, and its masks."""
 
-from enum import IntEnum
 from typing import NamedTuple
 
 import jraph
@@ -10,27 +9,11 @@ import scipy.linalg
 from tpuml.core.errors import InputError
 from tpuml.core.runtime import padding
 from tpuml.scheduling.engine.instance import Instance
+from tpuml.scheduling.policy.topoformer import masks
 from tpuml.scheduling.types import Problem
 
 ENCODINGS = 20
 MAX_TASKS = 4000
-
-
-class Relation(IntEnum):
-    """The seven masks, by what the second task of a pair is to the first."""
-
-    NONE = 0
-    """A task and itself, or padding."""
-    CHILD = 1
-    """Joined by an edge of the transitive reduction."""
-    SHORTCUT_CHILD = 2
-    """Joined by an edge that a longer path makes redundant."""
-    DESCENDANT = 3
-    """Joined by a path, but by no edge."""
-    PARENT = 4
-    SHORTCUT_PARENT = 5
-    ANCESTOR = 6
-    UNRELATED = 7
 
 
 class Columns(NamedTuple):
@@ -51,18 +34,20 @@ class Nodes(NamedTuple):
     task: np.ndarray
 
 
-def bucket(tasks: int) -> tuple[int, int]:
-    """Padded nodes and edges. The relations stand in for the edges."""
-    return padding.bucket(tasks + 1, per_doubling=4), 0
-
-
-def graph(problem: Problem, instance: Instance, resource_types: int, nodes: int) -> jraph.GraphsTuple:
-    """`nodes` is the size that the graph will be padded to."""
-    count = len(problem.duration)
+def bucket(instance: Instance) -> tuple[int, ...]:
+    """Padded nodes, and each mask's width."""
+    count = len(instance.duration)
     if count > MAX_TASKS:
         raise InputError(
             f"has {count:,} tasks, and a Topoformer's dense masks stop at {MAX_TASKS:,}; use another model"
         )
+    return padding.bucket(count + 1, per_doubling=4), *masks.widths(masks.relations(instance))
+
+
+def graph(problem: Problem, instance: Instance, resource_types: int, shape: tuple[int, ...]) -> jraph.GraphsTuple:
+    """Padded to a `bucket`. The relations stand in for the edges, and the globals are the masks' `key_lists`."""
+    count = len(problem.duration)
+    nodes = shape[0]
     if len(problem.capacity) > resource_types:
         raise InputError(
             f"has {len(problem.capacity)} resources, but this Topoformer knows {resource_types}; retrain it"
@@ -82,25 +67,10 @@ def graph(problem: Problem, instance: Instance, resource_types: int, nodes: int)
     columns = np.column_stack(named)
     columns /= np.maximum(columns.max(0), 1e-300)
     features = np.hstack([columns, laplacian_encodings(problem)]).astype(np.float32)
-    related = np.pad(relations(instance), ((0, 0), (0, nodes - count)))
-    return padding.single(Nodes(features, related, np.arange(count, dtype=np.int32)), np.zeros(0), np.zeros(0))
-
-
-def relations(instance: Instance) -> np.ndarray:
-    count = len(instance.duration)
-    first, to = instance.after
-    edge, longer_path = np.zeros((2, count, count), bool)
-    for task in instance.order[::-1]:
-        children = to[first[task] : first[task + 1]]
-        edge[task, children] = True
-        longer_path[task] = (edge[children] | longer_path[children]).any(axis=0)
-    onward = np.select(
-        [edge & ~longer_path, edge, longer_path], [Relation.CHILD, Relation.SHORTCUT_CHILD, Relation.DESCENDANT]
-    ).astype(np.int8)
-    related = onward + np.where(onward.T, onward.T + (Relation.PARENT - Relation.CHILD), 0).astype(np.int8)
-    related[related == 0] = Relation.UNRELATED
-    np.fill_diagonal(related, Relation.NONE)
-    return related
+    related = np.pad(masks.relations(instance), ((0, 0), (0, nodes - count)))
+    real = padding.single(Nodes(features, related, np.arange(count, dtype=np.int32)), np.zeros(0), np.zeros(0))
+    padded = padding.pad(real, nodes, 0)
+    return padded._replace(globals=masks.key_lists(padded.nodes.relations, shape[1:]))
 
 
 def laplacian_encodings(problem: Problem) -> np.ndarray:

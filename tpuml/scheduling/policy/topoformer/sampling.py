@@ -1,5 +1,6 @@
 """Drawing priority orders from the Topoformer's logits, and the gradient of what was drawn."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -26,11 +27,11 @@ class TopoformerPolicy(Policy):
         self._resource_types = resource_types
         self._samples = settings.samples
 
-    def bucket(self, tasks: int, edges: int) -> tuple[int, int]:
-        return features.bucket(tasks)
+    def bucket(self, tasks: int, edges: int, read: Callable[[], Instance]) -> tuple[int, ...]:
+        return features.bucket(read())
 
     def graph(self, problem: Problem, instance: Instance, bucket: tuple[int, ...]) -> jraph.GraphsTuple:
-        return padding.pad(features.graph(problem, instance, self._resource_types, bucket[0]), *bucket)
+        return features.graph(problem, instance, self._resource_types, bucket)
 
     def seconds(self, instance: Instance) -> float:
         network = self.module.network
