@@ -39,13 +39,16 @@ def test_the_papers_shops_are_generated_exactly(data):
 )
 def test_each_published_config_is_valid(path):
     package = (
-        ranking if path.stem.startswith(("layout", "tile")) else placement if path.stem == "chipformer" else scheduling
+        ranking if path.stem.startswith(("layout", "tile")) else placement if "chipformer" in path.stem else scheduling
     )
     settings = resolve(package.PRESETS, "paper", path)
     if path.stem.startswith("layout"):
         preset = presets(path.stem.replace("-", ":"))["paper"]
         assert (settings.network, settings.configs, settings.chunk) == (preset.network, preset.configs, preset.chunk)
-    assert settings.learning_rate == package.PRESETS["paper"].learning_rate
+    if path.stem == "chipformer-cpu":
+        assert settings.network == package.PRESETS["paper"].network
+    else:
+        assert settings.learning_rate == package.PRESETS["paper"].learning_rate
 
 
 def test_the_papers_nodes_and_canvas_of_adaptec1(data, tmp_path, write):

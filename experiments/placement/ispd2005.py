@@ -16,9 +16,7 @@ from experiments import tables
 from experiments.data import OUT
 from experiments.placement import circuits
 from tpuml import configure_process, placement
-from tpuml.core.settings import resolve
 
-CONFIG = Path(__file__).parents[1] / "published/chipformer.toml"
 GROUPS = {group: (f"adaptec{group}", f"bigblue{group}", f"ibm0{group}") for group in "1234"}
 IO_BLOCKS = {
     "adaptec1": ([(72, 432)], 10_000, 459),
@@ -27,23 +25,21 @@ IO_BLOCKS = {
 }
 """The sizes, either way round, of the terminals that stay fixed; and the canvas's side and offset."""
 LISTED = {"bigblue2": 256, "bigblue4": 1024}
+ORDER_BONUSES = {"bigblue3": (100_000.0, 1e-6)}
 
 
 def as_in_paper(aux: Path) -> placement.Design:
     """A circuit with the paper's nodes and square canvas. Fixed I/O blocks pull, but do not block."""
     name = aux.stem
     if name.startswith("ibm"):
-        design = circuits.first_ordered(aux)
-        side = design.core[2] - design.core[0]
-        offset = 0
-    else:
-        whole = placement.read(aux)
-        shapes, side, offset = IO_BLOCKS.get(name, ([], None, 0))
-        terminals = [node for node in np.flatnonzero(whole.fixed) if tuple(sorted(whole.size[node])) not in shapes]
-        names = circuits.listed(aux)[: LISTED[name]] if name in LISTED else [whole.names[node] for node in terminals]
-        design = circuits.with_nodes(aux, names, count_fixed=name in IO_BLOCKS)
-        side = side or (design.position + design.size)[design.macro].max()
-    return replace(design, core=np.array([0, 0, side, side], float) + offset, blocks=np.zeros_like(design.blocks))
+        return circuits.on_square(circuits.first_ordered(aux, circuits.listed(aux)))
+    whole = placement.read(aux)
+    shapes, side, offset = IO_BLOCKS.get(name, ([], None, 0))
+    terminals = [node for node in np.flatnonzero(whole.fixed) if tuple(sorted(whole.size[node])) not in shapes]
+    names = circuits.listed(aux)[: LISTED[name]] if name in LISTED else [whole.names[node] for node in terminals]
+    design = circuits.with_nodes(aux, names, count_fixed=name in IO_BLOCKS)
+    design = replace(design, order_bonus=ORDER_BONUSES.get(name, design.order_bonus))
+    return circuits.on_square(design, side or (design.position + design.size)[design.macro].max(), offset)
 
 
 def main(folder: Path, group: str) -> None:
@@ -55,9 +51,10 @@ def main(folder: Path, group: str) -> None:
             [design for name, design in designs.items() if name not in unseen],
             work / "shards",
             episodes=500,
+            expert="wire-mask",
             progress=True,
         )
-    model = placement.train(work / "shards", work / "run", resolve(placement.PRESETS, "paper", CONFIG), progress=True)
+    model = placement.train(work / "shards", work / "run", placement.PRESETS["paper"], progress=True)
     tables.header("macro HPWL, 1e5", "1 rollout", "300", "2,000")
     for name in unseen:
         results = [placement.solve(designs[name], model=model, samples=1, refine=False)]

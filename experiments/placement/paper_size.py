@@ -44,7 +44,7 @@ def speed() -> None:
 
 
 def token() -> None:
-    names = [name for name in sorted(circuits.REPORTED + circuits.TRAINING) if name != "ibm14"]  # it has no list
+    names = circuits.REPORTED + circuits.LISTED
     shards = Shards(
         placement.prepare(map(circuits.paper_nodes, names), OUT / "token-shards", episodes=1, expert="greedy")
     )

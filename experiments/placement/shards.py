@@ -6,11 +6,7 @@ from experiments.placement import circuits
 from tpuml import placement
 
 if __name__ == "__main__":
-    listed = [
-        circuits.paper_nodes(name)
-        for name in circuits.TRAINING
-        if name != "ibm14"  # it has no list
-    ]
+    listed = list(map(circuits.paper_nodes, circuits.LISTED))
     real = [*listed, *map(circuits.macros, circuits.TRAINING)]
     train = [*placement.generate("floorplan", count=100, seed=1), *real, *listed, *listed]
     valid = [*listed, *placement.generate("floorplan", size=240, count=5, seed=2)]

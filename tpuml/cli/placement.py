@@ -51,7 +51,8 @@ def prepare(
         out: The folder of shards.
         valid: Designs or folders for validation.
         episodes: Episodes of the expert per design.
-        expert: The annealer, or the greedy wire-mask rule.
+        expert: The annealer; or the cell that adds least wire, in the default policy's order (`greedy`) or in
+            ChiPFormer's (`wire-mask`).
         demonstrations: Finished placements or .npz files of grid actions, each named DESIGN.anything.pl or .npz.
         seed: Seed of the expert.
     """

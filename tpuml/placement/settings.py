@@ -10,9 +10,11 @@ TASK = "place"
 FEATURES_VERSION = 1
 """Of the networks' input columns and masks. Models and runs store it."""
 PolicyName = Literal["learned", "greedy"]
-Expert = Literal["anneal", "greedy"]
+Expert = Literal["anneal", "greedy", "wire-mask"]
 EPISODES = 4
 """Of the expert, per design."""
+ORDER_BONUS = (1000.0, 1e-8)
+"""ChiPFormer's, on all its circuits but one."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,17 +130,20 @@ class Finetuning(Training):
     """Weight of that penalty."""
 
 
+_PAPER_EPOCH = 140
+"""Steps for 500 episodes on each of nine circuits."""
 PRESETS = {
     "default": Settings(steps=3000, learning_rate=2e-3, weight_decay=0.01, validate_every=250, checkpoint_every=250),
     "paper": Settings(
-        steps=850,  # six epochs of 500 episodes on each of nine circuits
+        steps=294 * _PAPER_EPOCH,  # ends where the rate is lowest
+        decay_steps=6 * _PAPER_EPOCH,
         learning_rate=6e-4,
         warmup=0.002,
         final_rate=0.1,
         weight_decay=0.1,
         beta2=0.95,
-        validate_every=50,
-        checkpoint_every=50,
+        validate_every=500,
+        checkpoint_every=250,
         episodes=32,
         network=Network(kind="paper", layers=6, heads=8, width=128, dropout=0.1, temperature=1),
         token=Token(circuits=12),

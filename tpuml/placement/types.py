@@ -11,7 +11,7 @@ from jaxtyping import Bool, Float, Int
 from tpuml.core.errors import InputError, option
 from tpuml.core.results import Result
 from tpuml.placement import orientations
-from tpuml.placement.settings import Reading
+from tpuml.placement.settings import ORDER_BONUS, Reading
 
 MAX_NODES = 20_000_000
 X, Y = range(2)
@@ -163,6 +163,8 @@ class Design:
     """The files that it was read from."""
     native: Any = None
     """What its format needs to write a placement."""
+    order_bonus: tuple[float, float] = ORDER_BONUS
+    """In ChiPFormer's order of the macros, the area that each net counts as, and the number in a macro's name."""
 
     @classmethod
     def from_nodes(

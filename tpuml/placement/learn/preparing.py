@@ -61,7 +61,8 @@ def prepare(
         out: The folder of shards.
         valid: The same, for validation.
         episodes: Episodes of the expert per design.
-        expert: The annealer, or the greedy wire-mask rule.
+        expert: The annealer; or the cell that adds least wire, in the default policy's order (`greedy`) or in
+            ChiPFormer's (`wire-mask`).
         demonstrations: Finished placements or `.npz` files of grid actions, each named `DESIGN.anything.pl` or `.npz`.
         seed: Seed of the expert.
         lef: The LEF files of a DEF design. By default, those beside it.
@@ -141,9 +142,9 @@ def _sources(inputs: list[DesignLike], valid: list[DesignLike]) -> list[tuple[st
 
 
 def _expert(netlist: Macros, expert: Expert, episodes: int, seeds: tuple[int, int]) -> Iterator[np.ndarray]:
-    network = Network()
-    if expert == "greedy":
-        from tpuml.placement.policy import sampling  # only this expert needs JAX
+    network = PRESETS["paper"].network if expert == "wire-mask" else Network()
+    if expert != "anneal":
+        from tpuml.placement.policy import sampling  # only these experts need JAX
         from tpuml.placement.policy.layouts import from_cells
 
         gridded = features.on_grid(netlist, network)

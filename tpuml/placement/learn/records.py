@@ -7,10 +7,12 @@ import numpy as np
 
 from tpuml.core.store.shards import Item, Record, Shards
 from tpuml.placement.macros.netlist import Macros
+from tpuml.placement.settings import ORDER_BONUS
 
 
 def of_macros(macros: Macros) -> Record:
     """A run of fine-tuning knows its design by these arrays, in this order."""
+    own_order = {} if macros.order_bonus == ORDER_BONUS else {"order_bonus": np.array(macros.order_bonus)}
     return {
         "size": macros.size,
         "canvas": macros.canvas,
@@ -22,11 +24,13 @@ def of_macros(macros: Macros) -> Record:
         "box": macros.box,
         "number": macros.number,
         "may_mirror": macros.may_mirror,
+        **own_order,
     }
 
 
 def read_macros(shards: Shards, item: Item) -> Macros:
     record = shards.read(item)
+    net_bonus, number_bonus = record.get("order_bonus", ORDER_BONUS)
     return Macros(
         size=record["size"],
         canvas=record["canvas"],
@@ -38,6 +42,7 @@ def read_macros(shards: Shards, item: Item) -> Macros:
         box=record["box"],
         number=record["number"],
         may_mirror=record["may_mirror"],
+        order_bonus=(net_bonus, number_bonus),
     )
 
 

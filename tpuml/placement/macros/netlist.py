@@ -31,6 +31,7 @@ class Macros(NamedTuple):
     number: np.ndarray
     """The number in each macro's name, by which the paper's order breaks ties."""
     may_mirror: np.ndarray
+    order_bonus: tuple[float, float]
 
     @property
     def net(self) -> np.ndarray:
@@ -77,6 +78,7 @@ def extract(design: Design) -> Macros:
         box=box,
         number=np.array([int(number or 0) for number in digits], np.int64),
         may_mirror=design.may_mirror[design.macro],
+        order_bonus=design.order_bonus,
     )
     _check_room(design, macros)
     return macros

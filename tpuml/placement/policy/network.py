@@ -1,5 +1,6 @@
 """The decision transformer: a circuit token, then a state token and an action token for each macro."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import flax.linen as nn
@@ -8,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from tpuml.core.runtime import platforms
 from tpuml.placement.policy.environment import Observation, allowed
 from tpuml.placement.policy.features import Steps
 from tpuml.placement.policy.transformer import INIT, Cache, Transformer
@@ -15,6 +17,7 @@ from tpuml.placement.settings import Network
 
 WIRE_SCALE = 12800
 """What ChiPFormer divides its wire mask by."""
+_BARRED = -1e8
 _PAPER_TOKEN = 768
 _COARSE = 6
 _WAVES = 6
@@ -52,8 +55,8 @@ class PaperLayers(nn.Module):
         self.state_layer = nn.Dense(width - 2)
         self.actions = nn.Embed(cells, width, embedding_init=INIT)
         self.head = nn.Dense(cells, use_bias=False, kernel_init=INIT)
-        self.wire_layers = [PointwiseConvolution(channels) for channels in (8, 8, 1)]
-        self.merge = PointwiseConvolution(1)
+        self.wire_layers = [PointwiseConvolution(*channels) for channels in ((1, 8), (8, 8), (8, 1))]
+        self.merge = PointwiseConvolution(2, 1)
 
     def circuit(self, token: Float[Array, " token"]) -> Float[Array, " width"]:
         x = jnp.pad(token, (0, _PAPER_TOKEN - len(token)))
@@ -69,21 +72,44 @@ class PaperLayers(nn.Module):
         return jnp.tanh(self.actions(cell[0] * grid + cell[1]))
 
     def logits(self, hidden: Float[Array, " width"], seen: Observation, step: Steps) -> Float[Array, "grid grid"]:
-        x = seen.wire.reshape(1, -1) / WIRE_SCALE
-        x = self.wire_layers[2](nn.relu(self.wire_layers[1](nn.relu(self.wire_layers[0](x)))))
-        return self.merge(jnp.concatenate([self.head(hidden)[None], x])).reshape(seen.wire.shape)
+        return self._merged(hidden, self._wire_head()(seen.wire))
+
+    def all_logits(self, hidden: Array, seen: Observation, steps: Steps) -> Float[Array, "steps grid grid"]:
+        """A CPU takes the wire masks one by one, so that their channels stay in its cache."""
+        head = jax.checkpoint(self._wire_head(), prevent_cse=False)
+        by_wire = jax.vmap(head)(seen.wire) if platforms.on_accelerator() else jax.lax.map(head, seen.wire)
+        return self._merged(hidden, by_wire)
+
+    def _wire_head(self) -> Callable[[Array], Array]:
+        """The few channels come first, so that vector units run along the cells."""
+        layers = [layer() for layer in self.wire_layers]
+
+        def head(wire: Float[Array, "grid grid"]) -> Float[Array, "grid grid"]:
+            x = wire.reshape(1, -1) / WIRE_SCALE
+            with platforms.computing_in("float32"):  # beside a bias, bfloat16 would round a cell's wire away
+                for index, (kernel, bias) in enumerate(layers):
+                    x = kernel.T @ (nn.relu(x) if index else x) + bias[:, None]
+            return x.reshape(wire.shape)
+
+        return head
+
+    def _merged(self, hidden: Array, by_wire: Array) -> Array:
+        kernel, bias = self.merge()
+        return kernel[0, 0] * self.head(hidden).reshape(by_wire.shape) + kernel[1, 0] * by_wire + bias[0]
 
 
 class PointwiseConvolution(nn.Module):
-    """A 1 x 1 convolution with its few channels first, so that vector units run along the cells."""
+    """The kernel and bias of a 1 x 1 convolution."""
 
-    channels: int
+    inputs: int
+    outputs: int
 
     @nn.compact
-    def __call__(self, x: Float[Array, "inputs cells"]) -> Float[Array, "outputs cells"]:
-        kernel = self.param("kernel", nn.initializers.lecun_normal(), (len(x), self.channels))
-        bias = self.param("bias", nn.initializers.normal(0.1), (self.channels,))
-        return kernel.T @ x + bias[:, None]
+    def __call__(self) -> tuple[Array, Array]:
+        def uniform(key: Array, shape: tuple[int, ...]) -> Array:  # as PyTorch starts both
+            return jax.random.uniform(key, shape, minval=-1) * self.inputs**-0.5
+
+        return self.param("kernel", uniform, (self.inputs, self.outputs)), self.param("bias", uniform, (self.outputs,))
 
 
 class GatedLayers(nn.Module):
@@ -142,13 +168,16 @@ class GatedLayers(nn.Module):
         along = jnp.sum(self.profile(hidden).reshape(2, _WAVES, 1) * waves, axis=1) / 4
         return sum(gate * mask for gate, mask in zip(gates, masks, strict=True)) + along[0][:, None] + along[1]
 
+    def all_logits(self, hidden: Array, seen: Observation, steps: Steps) -> Float[Array, "steps grid grid"]:
+        return jax.vmap(self.logits)(hidden, seen, steps)
+
 
 def _least(mask: Float[Array, "grid grid"], seen: Observation) -> Float[Array, ""]:
     return jnp.where(allowed(seen), mask, jnp.inf).min()
 
 
 class DecisionTransformer(nn.Module):
-    """Tokens come in pairs: the circuit or the previous action, then the state. Cells that are not allowed get -1e8."""
+    """Tokens come in pairs: the circuit or the previous action, then the state."""
 
     network: Network
 
@@ -170,7 +199,7 @@ class DecisionTransformer(nn.Module):
         states = jax.vmap(self.layers.state)(seen, steps)
         tokens = jnp.stack([leads, states], axis=1).reshape(2 * len(cells), -1)
         hidden, _ = self.transformer(tokens, jnp.tri(len(tokens), dtype=bool), train=train)
-        return jax.vmap(self._logits)(hidden[1::2], seen, steps)
+        return jnp.where(jax.vmap(allowed)(seen), self.layers.all_logits(hidden[1::2], seen, steps), _BARRED)
 
     def step(self, cache: Cache, lead: Array, seen: Observation, step: Steps, index: Array) -> tuple[Array, Cache]:
         """One step's logits. Past the context, the newest pair takes the place of the oldest but the circuit's."""
@@ -188,7 +217,7 @@ class DecisionTransformer(nn.Module):
         return self.layers.action(cell, grid)
 
     def _logits(self, hidden: Array, seen: Observation, step: Steps) -> Array:
-        return jnp.where(allowed(seen), self.layers.logits(hidden, seen, step), -1e8)
+        return jnp.where(allowed(seen), self.layers.logits(hidden, seen, step), _BARRED)
 
     def touch(self, token: Array, seen: Observation, step: Steps) -> None:
         """Use every layer once, so that initialising needs no episode."""

@@ -30,8 +30,9 @@ def ties(macros: Macros) -> sparse.csr_array:
     return tied - sparse.diags_array(tied.diagonal()).tocsr()
 
 
-def paper_order(macros: Macros, net_bonus: float = 1000, number_bonus: float = 1e-8) -> np.ndarray:
+def paper_order(macros: Macros) -> np.ndarray:
     """ChiPFormer's, which depends on the unit: the macro on most nets, then by area, nets and neighbours so far."""
+    net_bonus, number_bonus = macros.order_bonus
     on_net = incidence(macros)
     nets = macros.weight @ on_net
     by_macro = on_net.T.tocsr()
