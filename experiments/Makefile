@@ -1,6 +1,7 @@
 # Included by the Makefile above. Real data is found through TPUML_DATA, as docs/experiments.md describes.
 RUN := $(BIN)/python -m experiments
 PUBLISHED := experiments/published
+SEEDS ?= 0
 
 bench: .venv/installed-bench ## Time each command and its Python call, cold and warm
 	$(RUN).bench
@@ -33,17 +34,22 @@ schedule-scale: .venv/installed ## 50,000 tasks
 schedule-pools: .venv/installed ## Up to a million tasks that share several pools
 	$(RUN).scheduling.pools
 
-schedule-ablation: .venv/installed ## The paper's ablation, at a small size
+schedule-ablation: .venv/installed ## The paper's ablation with a small network, beside sampling without one
 	$(RUN).scheduling.designs ablation
 
 SET ?= 25x20
-SET_CONFIG = $(if $(filter tpch-%,$(SET)),tpch,$(if $(filter layered erdos-renyi block-model,$(SET)),synthetic,jobshop))
+SET_CONFIG = $(if $(filter tpch-%,$(SET)),tpch,$(if $(findstring -,$(SET)),synthetic,jobshop))
+SET_WORK = out/paper/$(SET)
 
-schedule-paper: .venv/installed ## The paper's model on SET=25x10 to 50x20, tpch-50 to -150, layered, erdos-renyi or block-model
-	$(RUN).scheduling.published write $(SET) out/paper/$(SET)/graphs
-	$(TPUML) schedule prepare out/paper/$(SET)/graphs --out out/paper/$(SET)/shards
-	$(TPUML) schedule train out/paper/$(SET)/shards --out out/paper/$(SET)/run --preset paper --config $(PUBLISHED)/$(SET_CONFIG).toml $(FLAGS)
-	$(RUN).scheduling.published test $(SET) out/paper/$(SET)/run
+$(SET_WORK)/shards: | .venv/installed
+	$(RUN).scheduling.published write $(SET) $(SET_WORK)
+	$(TPUML) schedule prepare $(SET_WORK)/graphs --out $@
+
+schedule-paper: $(SET_WORK)/shards ## The paper's model on SET=25x10 to 50x20, tpch-50 to -150, or layered-, erdos-renyi- or block-model-1000
+	set -e; for seed in $(SEEDS); do \
+	  $(TPUML) schedule train $< --out $(SET_WORK)/runs/$$seed --seed $$seed --preset paper --config $(PUBLISHED)/$(SET_CONFIG).toml $(FLAGS); \
+	done
+	$(RUN).scheduling.published test $(SET) $(SET_WORK) $(SEEDS)
 
 schedule-variants: .venv/installed ## Other sizes and losses of the default model
 	$(RUN).scheduling.designs variants
@@ -68,6 +74,19 @@ place-annealing: .venv/installed ## Annealing, on the paper's nodes and on all m
 	$(RUN).placement.macros annealing
 	$(RUN).placement.macros all-macros
 
+EXPERT ?= wire-mask
+PLACE_WORK = out/paper/place$(if $(filter wire-mask,$(EXPERT)),,-$(EXPERT))
+PLACE_CONFIG ?= --config $(PUBLISHED)/chipformer-cpu.toml
+
+$(PLACE_WORK)/shards: | .venv/installed
+	$(RUN).placement.published prepare $(PLACE_WORK) $(EXPERT)
+
+place-paper: $(PLACE_WORK)/shards ## ChiPFormer without ibm01 to ibm04, then on them; EXPERT=anneal for the other expert
+	$(TPUML) place train $< --out $(PLACE_WORK)/run --preset paper $(PLACE_CONFIG) $(FLAGS)
+	set -e; for part in rollouts $(if $(filter wire-mask,$(EXPERT)),finetuning chips); do \
+	  $(RUN).placement.published $$part $(PLACE_WORK) $(EXPERT); \
+	done
+
 place-paper-size: .venv/installed ## Speed of the published network, and link prediction of its autoencoder
 	$(RUN).placement.paper_size speed
 	$(RUN).placement.paper_size token
@@ -91,6 +110,11 @@ place-scale: .venv/installed ## 8,000 macros, and a million cells
 	$(RUN).placement.chips macros
 	$(RUN).placement.chips cells
 
+rank-paper: .venv/installed-bench ## The winners' networks at their real width, without each of their ideas in turn
+	$(RUN).ranking.published layouts
+	$(RUN).ranking.published tiles
+	$(RUN).ranking.unpruned
+
 rank-twin: .venv/installed-bench ## The winners' networks beside a PyTorch twin: agreement, speed and memory
 	$(RUN).ranking.against_twin agreement
 	$(RUN).ranking.against_twin speed
@@ -110,7 +134,6 @@ rank-packing: .venv/installed ## Two ways to store configs, and preparing 100,00
 
 TPUGRAPHS ?= out/tpugraphs
 KAGGLE ?= out/kaggle
-SEEDS ?= 0
 COLLECTIONS := layout/xla/default layout/xla/random layout/nlp/default layout/nlp/random tile/xla
 RANKERS = $(foreach name,$(subst /,-,$(COLLECTIONS)),$(foreach seed,$(SEEDS),--model $(KAGGLE)/$(name)/$(seed)))
 

@@ -1,7 +1,6 @@
 """Short training runs that compare designs: `ablation` (the paper's) or `variants` (of the default model)."""
 
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +8,11 @@ import numpy as np
 
 from experiments import tables
 from experiments.data import OUT
+from experiments.scheduling import published, sets
 from tpuml import configure_process, scheduling
 from tpuml.core.settings import override
-from tpuml.scheduling.formats import jobshop
 
+SAMPLES = (1, 256)
 SMALL_TOPOFORMER = {"layers": 2, "width": 32, "heads": 2, "head_size": 8}
 ABLATION = {
     "both changes (the paper)": {},
@@ -29,43 +29,38 @@ VARIANTS = {
 }
 
 
-def shops(size: int, count: int, seed: int) -> Iterator[scheduling.Problem]:
-    random = np.random.default_rng(seed)
-    for index in range(count):
-        durations = random.integers(1, 99, (size, size))
-        routes = random.random((size, size)).argsort(1)
-        yield jobshop.from_routes(list(routes), list(durations), size, f"shop-{index:04}")
-
-
-def compare(folder: Path, size: int, graphs: int, base: Any, designs: dict[str, dict[str, Any]], seeds: int) -> None:
-    for problem in shops(size, graphs, seed=1):
+def compare(folder: Path, size: str, graphs: int, base: Any, designs: dict[str, dict[str, Any]], seeds: int) -> None:
+    valid = list(sets.random_shops(size, 20, seed=3))
+    test = list(sets.random_shops(size, 50, seed=2))
+    for problem in sets.random_shops(size, graphs, seed=1):
         scheduling.write(problem, folder / "graphs" / f"{problem.name}.json")
     shards = scheduling.prepare([folder / "graphs"], folder / "shards")
-    test = list(shops(size, 50, seed=2))
 
-    def mean(**options: Any) -> float:
-        return float(np.mean([scheduling.solve(problem, refine=False, **options).makespan for problem in test]))
+    def row(name: str, by_seed: list[published.Method]) -> None:
+        means = [[np.mean([own(problem, count).makespan for problem in test]) for count in SAMPLES] for own in by_seed]
+        tables.row(name, *tables.spreads(means, digits=1))
 
-    tables.header(f"mean makespan, {size} x {size}", "1 sample", "256 samples")
-    tables.row("critical-path rule", mean(policy="critical-path"), "", digits=1)
+    tables.header(f"mean makespan, {size}; samples:", *SAMPLES)
+    for name, control in published.without_network(valid).items():
+        row(name, [control])
     for index, (name, changes) in enumerate(designs.items()):
         runs = [(folder / f"run-{index}-{seed}", override(base, {**changes, "seed": seed})) for seed in range(seeds)]
-        models = [scheduling.train(shards, run, settings) for run, settings in runs]
-        means = np.array([[mean(model=model, samples=samples) for model in models] for samples in (1, 256)])
-        tables.row(name, *(f"{row.mean():.1f}" + f" ± {row.std():.1f}" * (seeds > 1) for row in means))
+        row(name, [published.learned(scheduling.train(shards, run, settings)) for run, settings in runs])
 
 
 if __name__ == "__main__":
     configure_process()
     if sys.argv[1] == "ablation":
         small = {
-            "steps": 600,
+            "steps": 1000,
             "learning_rate": 1e-3,
-            "samples": 100,
-            "checkpoint_every": 600,
+            "samples": 200,
+            "checkpoint_every": 1000,
             "network": SMALL_TOPOFORMER,
         }
-        compare(OUT / "schedule-ablation", 10, 100, override(scheduling.PRESETS["paper"], small), ABLATION, seeds=3)
+        compare(
+            OUT / "schedule-ablation", "25x10", 100, override(scheduling.PRESETS["paper"], small), ABLATION, seeds=3
+        )
     else:
         short = override(scheduling.PRESETS["default"], {"steps": 1500})
-        compare(OUT / "schedule-variants", 13, 1500, short, VARIANTS, seeds=1)
+        compare(OUT / "schedule-variants", "13x13", 1500, short, VARIANTS, seeds=1)

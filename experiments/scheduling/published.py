@@ -1,35 +1,111 @@
-"""The paper's experiments, one model a set: `write SET FOLDER` gives training graphs, and `test SET RUN` its row."""
+"""The paper's experiments, a set at a time: `write SET FOLDER` gives its graphs, `test SET FOLDER SEEDS` its table."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from experiments import tables
-from experiments.scheduling import sets, tpch
-from tpuml import scheduling
+from experiments.scheduling import blocking, controls, sets, tpch
+from experiments.untrained import untrained
+from tpuml import configure_process, scheduling
+from tpuml.core.runtime.clock import Stopwatch
+from tpuml.core.store.model_file import Model
+from tpuml.core.store.shards import Shards
+from tpuml.scheduling.learn.training import SchedulingObjective
+from tpuml.scheduling.policy import trained
+
+SAMPLES = (1, 16, 64, 256)
+RULES = ("critical-path", "shortest-first", "most-operations")
+GENERATED = {"train": (3000, 1), "valid": (20, 2), "test": (300, 2023)}
+"""How many computation graphs, and their seed."""
+CHECKPOINT_GRAPHS = 50
+"""As many validation graphs choose a run's weights and the controls' noise. All of them choose among the seeds."""
+
+Method = Callable[[scheduling.Problem, int], scheduling.Schedule]
+"""From a problem and a number of samples."""
 
 
 def problems(name: str, split: str) -> Iterable[scheduling.Problem]:
+    """The paper has no validation set. Ours is drawn as its training set was."""
     if name in sets.PAPER_SIZES:
+        if split == "valid":
+            return sets.random_shops(name, count=300, seed=1)
         return (case.problem for case in sets.paper_shops(name, split))
     if name in tpch.SETS:
         return tpch.instances(name, split)
-    return scheduling.generate(name, 1000, *{"train": (3000, 1), "test": (300, 2023)}[split])
+    family, _, size = name.rpartition("-")
+    return scheduling.generate(family, int(size), *GENERATED[split])
 
 
-def write(name: str, folder: str) -> None:
-    for problem in problems(name, "train"):
-        scheduling.write(problem, Path(folder, f"{problem.name}.json"))
+def write(name: str, folder: Path) -> None:
+    for split, most in (("train", None), ("valid", CHECKPOINT_GRAPHS)):
+        for problem in islice(problems(name, split), most):
+            scheduling.write(problem, folder / "graphs" / split / f"{problem.name}.json")
 
 
-def test(name: str, run: str) -> None:
-    ways = [{"policy": "critical-path"}, *({"model": run, "samples": samples} for samples in (1, 16, 64, 256))]
-    found = [[scheduling.solve(own, refine=False, **way).makespan for way in ways] for own in problems(name, "test")]
-    tables.header("mean makespan", "critical path", "1 sample", "16", "64", "256")
-    tables.row(name, *np.mean(found, axis=0), digits=1)
+def learned(model: Model) -> Method:
+    return lambda problem, samples: scheduling.solve(problem, model=model, samples=samples, refine=False)
+
+
+def without_network(valid: list[scheduling.Problem]) -> dict[str, Method]:
+    """The two controls. The noise is the best for each number of samples, on the validation set."""
+    sharpness = {samples: controls.best_sharpness(valid, samples) for samples in SAMPLES}
+    return {
+        "random orders": controls.sampled,
+        "critical path with noise": lambda problem, samples: controls.sampled(problem, samples, sharpness[samples]),
+    }
+
+
+def measure(name: str, schedule: scheduling.Schedule) -> float:
+    """The paper's own: the makespan, or for a computation graph the speed-up over one machine."""
+    assert scheduling.score(schedule).legal
+    generated = name not in (*sets.PAPER_SIZES, *tpch.SETS)
+    return schedule.problem.duration.sum() / schedule.makespan if generated else schedule.makespan
+
+
+def best_seed(runs: list[Path], valid: list[scheduling.Problem]) -> Model:
+    """The model whose likeliest schedules are shortest."""
+    models = [trained.load(run)[0] for run in runs]
+    means = [np.mean([learned(model)(problem, 1).makespan for problem in valid]) for model in models]
+    tables.header("seed", "mean makespan in validation")
+    for run, mean in zip(runs, means, strict=True):
+        tables.row(run.name, mean, digits=1)
+    return models[np.argmin(means)]
+
+
+def test(name: str, folder: Path, *seeds: str) -> None:
+    tests = list(problems(name, "test"))
+    valid = list(problems(name, "valid"))
+
+    def cell(solve: Callable[[scheduling.Problem], scheduling.Schedule]) -> str:
+        """The mean, and in brackets the seconds a graph, compilation aside."""
+        solve(tests[0])
+        watch = Stopwatch()
+        schedules = list(map(solve, tests))
+        seconds = watch.seconds / len(tests)
+        mean = np.mean([measure(name, schedule) for schedule in schedules])
+        return f"{mean:.{1 if mean > 100 else 3}f} ({seconds:.2g})"
+
+    model = best_seed([folder / "runs" / seed for seed in seeds], valid)
+    settings = model.parsed(scheduling.Settings, model.settings)
+    methods = {
+        "trained": learned(model),
+        "untrained": learned(untrained(SchedulingObjective(Shards(folder / "shards"), settings))),
+        **without_network(valid[:CHECKPOINT_GRAPHS]),
+    }
+    tables.header(f"{name} (seconds), samples:", *map(str, SAMPLES))
+    for title, method in methods.items():
+        tables.row(title, *(cell(lambda problem: method(problem, samples)) for samples in SAMPLES))  # noqa: B023
+    for rule in RULES:
+        tables.row(rule, cell(partial(scheduling.solve, policy=rule, refine=False)), "", "", "")
+    if name in tpch.SETS:
+        tables.row("blocking critical-path", np.mean([*map(blocking.makespan, tests)]), "", "", "", digits=1)
 
 
 if __name__ == "__main__":
-    {"write": write, "test": test}[sys.argv[1]](*sys.argv[2:])
+    configure_process()
+    {"write": write, "test": test}[sys.argv[1]](sys.argv[2], Path(sys.argv[3]), *sys.argv[4:])

@@ -64,6 +64,16 @@ def paper_shops(size: str, split: str = "test") -> Iterator[Case]:
                 yield Case(jobshop.from_routes(list(routes), list(durations), shape[1], f"{size}-{index:03}"))
 
 
+def random_shops(size: str, count: int, seed: int) -> Iterator[scheduling.Problem]:
+    """Like the paper's, from a stream of their own."""
+    random = np.random.default_rng(seed)
+    shape = tuple(map(int, size.split("x")))
+    for index in range(count):
+        durations = random.integers(1, 99, shape)
+        routes = random.random(shape).argsort(1)
+        yield jobshop.from_routes(list(routes), list(durations), shape[1], f"shop-{index:04}")
+
+
 def queries(name: str) -> Iterator[Case]:
     return map(Case, tpch.instances(name, "test"))
 

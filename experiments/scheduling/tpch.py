@@ -46,7 +46,15 @@ def _query(folder: Path, size: str, number: int) -> dict[str, Any]:
 
 
 def members(name: str, split: str) -> list[list[dict[str, Any]]]:
-    """Each instance's queries: from PPO-BiHyb's `dag_data`, or from its conversion to JSON."""
+    """Each instance's queries: from PPO-BiHyb's `dag_data`, or from its conversion to JSON.
+
+    It has no validation instances. Ours are drawn from the queries of the training instances.
+    """
+    if split == "valid":
+        train = members(name, "train")
+        pool = [query for instance in train for query in instance]
+        drawn = np.random.default_rng(0).integers(len(pool), size=(10, len(train[0])))
+        return [[pool[index] for index in row] for row in drawn]
     folder = data("scheduling/tpch")
     if (folder / "queries.json").exists():
         queries, lists = (json.loads((folder / own).read_text()) for own in ("queries.json", "instances.json"))
