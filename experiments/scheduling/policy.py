@@ -1,17 +1,21 @@
-"""What the model does alone, beside the critical-path rule. `solve` checks every schedule."""
+"""What the model does alone, beside the paper's rules. `solve` checks every schedule."""
 
 import sys
 from collections.abc import Iterable
+from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from experiments import tables
-from experiments.scheduling import blocking, sets, tpch
+from experiments.scheduling import blocking, published, sets, tpch
 from tpuml import configure_process, scheduling
 from tpuml.core.runtime.clock import Stopwatch
 
 MODEL = sys.argv[1] if len(sys.argv) > 1 else None
+COMPUTATION_GRAPHS = ("layered-1000", "erdos-renyi-1000", "block-model-1000")
+MOST_GRAPHS = 100
 
 
 def makespans(cases: Iterable[sets.Case], samples: int) -> np.ndarray:
@@ -28,22 +32,16 @@ def main() -> None:
     tables.header("mean gap, %", "critical path", "1 sample", "512 samples")
     tables.row("Taillard", *gaps.mean(axis=1))
 
-    tables.header("mean makespan", "critical path", "1 sample", "256 samples")
-    for size in sets.PAPER_SIZES:
-        tables.row(size, *makespans(sets.paper_shops(size), 256).mean(axis=1), digits=1)
+    tables.header("makespan or speed-up (seconds)", *published.RULES, "1 sample", "256 samples")
+    ways = [*({"policy": rule} for rule in published.RULES), {"samples": 1}, {"samples": 256}]
+    solve = partial(scheduling.solve, model=MODEL, refine=False)
+    for name in (*sets.PAPER_SIZES, *tpch.SETS, *COMPUTATION_GRAPHS):
+        tests = list(islice(published.problems(name, "test"), MOST_GRAPHS))
+        tables.row(name, *(published.timed(name, tests, solve, **way) for way in ways))
 
-    tables.header("mean makespan", "critical path", "1 sample", "256 samples", "blocking critical path")
+    tables.header("mean makespan", "blocking critical path")
     for name in tpch.SETS:
-        blocked = np.mean([blocking.makespan(case.problem) for case in sets.queries(name)])
-        tables.row(name, *makespans(sets.queries(name), 256).mean(axis=1), blocked, digits=1)
-
-    tables.header("1,000 nodes", "speed-up of critical path", "gain of 1 sample, %", "gain of 256 samples, %")
-    for family in ("layered", "erdos-renyi", "block-model"):
-        problems = list(scheduling.generate(family, 1000, count=20, seed=2023))
-        speedup = ([problem.duration.sum() for problem in problems] / makespans(map(sets.Case, problems), 256)).mean(
-            axis=1
-        )
-        tables.row(family, speedup[0], *100 * (speedup[1:] / speedup[0] - 1))
+        tables.row(name, np.mean([blocking.makespan(case.problem) for case in sets.queries(name)]), digits=1)
 
     watch = Stopwatch()
     scheduling.solve(taillard[40].problem, model=MODEL, samples=128, refine=False)

@@ -2,9 +2,9 @@
 
 import sys
 from collections.abc import Callable, Iterable
-from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -67,6 +67,16 @@ def measure(name: str, schedule: scheduling.Schedule) -> float:
     return schedule.problem.duration.sum() / schedule.makespan if generated else schedule.makespan
 
 
+def timed(name: str, tests: list[scheduling.Problem], solve: Callable[..., scheduling.Schedule], **options: Any) -> str:
+    """The mean measure, and in brackets the seconds a graph, compilation aside."""
+    solve(tests[0], **options)
+    watch = Stopwatch()
+    schedules = [solve(problem, **options) for problem in tests]
+    seconds = watch.seconds / len(tests)
+    mean = np.mean([measure(name, schedule) for schedule in schedules])
+    return f"{mean:.{1 if mean > 100 else 3}f} ({seconds:.2g})"
+
+
 def best_seed(runs: list[Path], valid: list[scheduling.Problem]) -> Model:
     """The model whose likeliest schedules are shortest."""
     models = [trained.load(run)[0] for run in runs]
@@ -81,15 +91,6 @@ def test(name: str, folder: Path, *seeds: str) -> None:
     tests = list(problems(name, "test"))
     valid = list(problems(name, "valid"))
 
-    def cell(solve: Callable[[scheduling.Problem], scheduling.Schedule]) -> str:
-        """The mean, and in brackets the seconds a graph, compilation aside."""
-        solve(tests[0])
-        watch = Stopwatch()
-        schedules = list(map(solve, tests))
-        seconds = watch.seconds / len(tests)
-        mean = np.mean([measure(name, schedule) for schedule in schedules])
-        return f"{mean:.{1 if mean > 100 else 3}f} ({seconds:.2g})"
-
     model = best_seed([folder / "runs" / seed for seed in seeds], valid)
     settings = model.parsed(scheduling.Settings, model.settings)
     methods = {
@@ -99,9 +100,9 @@ def test(name: str, folder: Path, *seeds: str) -> None:
     }
     tables.header(f"{name} (seconds), samples:", *map(str, SAMPLES))
     for title, method in methods.items():
-        tables.row(title, *(cell(lambda problem: method(problem, samples)) for samples in SAMPLES))  # noqa: B023
+        tables.row(title, *(timed(name, tests, method, samples=samples) for samples in SAMPLES))
     for rule in RULES:
-        tables.row(rule, cell(partial(scheduling.solve, policy=rule, refine=False)), "", "", "")
+        tables.row(rule, timed(name, tests, scheduling.solve, policy=rule, refine=False), "", "", "")
     if name in tpch.SETS:
         tables.row("blocking critical-path", np.mean([*map(blocking.makespan, tests)]), "", "", "", digits=1)
 
