@@ -21,10 +21,13 @@ from tpuml.placement.macros.netlist import extract, to_placement
 from tpuml.placement.policy import features, sampling, trained
 from tpuml.placement.policy.layouts import from_cells
 
-EPISODES = {"wire-mask": 500, "anneal": 50}
+EPISODES = {"wire-mask": 500, "anneal": 30}
 """Of each circuit. The paper has 500; an anneal takes two seconds."""
 ROLLOUTS = 300
-FINETUNING = replace(placement.FINETUNING_PRESETS["paper"], rollouts=ROLLOUTS, episodes=1)
+FEW = 16
+FINETUNING = replace(placement.FINETUNING_PRESETS["paper"], rollouts=ROLLOUTS)
+FINETUNING_AFTER_CPU = replace(FINETUNING, episodes=1, updates=4, learning_rate=3e-3)
+"""For a model from `chipformer-cpu.toml`, whose high rate leaves large weights. Chosen on ibm14."""
 
 
 def prepare(folder: Path, expert: str) -> None:
@@ -71,7 +74,7 @@ def rollouts(folder: Path, expert: str) -> None:
     designs = list(map(circuits.as_published, circuits.REPORTED))
     header("macro HPWL, 1e5")
     for name, model in {**models(folder), "wire-mask rule": None}.items():
-        count = ROLLOUTS if expert == "wire-mask" and name != "untrained" else 2 * sampling.BATCH
+        count = ROLLOUTS if expert == "wire-mask" and name != "untrained" else FEW
         found = np.array([lengths(design, model, count) for design in designs])
         row(f"{name}, one rollout: the mean of {count - 1} drawn", found[:, 1:].mean(axis=1))
         row(f"{name}, the likeliest rollout", found[:, 0])
@@ -79,12 +82,17 @@ def rollouts(folder: Path, expert: str) -> None:
 
 
 def finetuning(folder: Path, expert: str) -> None:
+    model, _ = trained.load(folder / "run")
+    settings = FINETUNING_AFTER_CPU if model.settings["episodes"] == 1 else FINETUNING
+    best = []
+    afterwards = []
+    for name in circuits.REPORTED:
+        design = circuits.as_published(name)
+        best.append(judged(placement.finetune(design, folder / name, settings, model=model)).macro_hpwl)
+        afterwards.append(lengths(design, trained.load(folder / name)[0], FEW)[1:].mean())
     header("macro HPWL, 1e5")
-    tuned = [
-        placement.finetune(circuits.as_published(name), folder / name, FINETUNING, model=folder / "run", progress=True)
-        for name in circuits.REPORTED
-    ]
-    row(f"fine-tuned, {ROLLOUTS} rollouts", [judged(result).macro_hpwl for result in tuned])
+    row(f"fine-tuned, the best of {ROLLOUTS}", best)
+    row(f"fine-tuned, one rollout afterwards: the mean of {FEW - 1} drawn", afterwards)
 
 
 def chips(folder: Path, expert: str) -> None:

@@ -32,7 +32,7 @@ def main() -> None:
     tables.header("mean gap, %", "critical path", "1 sample", "512 samples")
     tables.row("Taillard", *gaps.mean(axis=1))
 
-    tables.header("makespan or speed-up (seconds)", *published.RULES, "1 sample", "256 samples")
+    tables.header("makespan or speed-up (CPU-s)", *published.RULES, "1 sample", "256 samples")
     ways = [*({"policy": rule} for rule in published.RULES), {"samples": 1}, {"samples": 256}]
     solve = partial(scheduling.solve, model=MODEL, refine=False)
     for name in (*sets.PAPER_SIZES, *tpch.SETS, *COMPUTATION_GRAPHS):

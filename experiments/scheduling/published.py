@@ -33,7 +33,7 @@ def problems(name: str, split: str) -> Iterable[scheduling.Problem]:
     """The paper has no validation set. Ours is drawn as its training set was."""
     if name in sets.PAPER_SIZES:
         if split == "valid":
-            return sets.random_shops(name, count=300, seed=1)
+            return sets.random_shops(name, count=150, seed=1)
         return (case.problem for case in sets.paper_shops(name, split))
     if name in tpch.SETS:
         return tpch.instances(name, split)
@@ -68,23 +68,26 @@ def measure(name: str, schedule: scheduling.Schedule) -> float:
 
 
 def timed(name: str, tests: list[scheduling.Problem], solve: Callable[..., scheduling.Schedule], **options: Any) -> str:
-    """The mean measure, and in brackets the seconds a graph, compilation aside."""
+    """The mean measure, and in brackets the CPU-s a graph, compilation aside."""
     solve(tests[0], **options)
     watch = Stopwatch()
     schedules = [solve(problem, **options) for problem in tests]
-    seconds = watch.seconds / len(tests)
+    seconds = watch.cpu_seconds / len(tests)
     mean = np.mean([measure(name, schedule) for schedule in schedules])
     return f"{mean:.{1 if mean > 100 else 3}f} ({seconds:.2g})"
 
 
 def best_seed(runs: list[Path], valid: list[scheduling.Problem]) -> Model:
-    """The model whose likeliest schedules are shortest."""
+    """The model with the shortest schedules, over all numbers of samples."""
     models = [trained.load(run)[0] for run in runs]
-    means = [np.mean([learned(model)(problem, 1).makespan for problem in valid]) for model in models]
-    tables.header("seed", "mean makespan in validation")
-    for run, mean in zip(runs, means, strict=True):
-        tables.row(run.name, mean, digits=1)
-    return models[np.argmin(means)]
+    means = [
+        [np.mean([learned(model)(problem, samples).makespan for problem in valid]) for samples in SAMPLES]
+        for model in models
+    ]
+    tables.header("makespan in validation, by seed; samples:", *map(str, SAMPLES))
+    for run, own in zip(runs, means, strict=True):
+        tables.row(run.name, *own, digits=1)
+    return models[np.sum(means, axis=1).argmin()]
 
 
 def test(name: str, folder: Path, *seeds: str) -> None:
@@ -98,7 +101,7 @@ def test(name: str, folder: Path, *seeds: str) -> None:
         "untrained": learned(untrained(SchedulingObjective(Shards(folder / "shards"), settings))),
         **without_network(valid[:CHECKPOINT_GRAPHS]),
     }
-    tables.header(f"{name} (seconds), samples:", *map(str, SAMPLES))
+    tables.header(f"{name} (CPU-s), samples:", *map(str, SAMPLES))
     for title, method in methods.items():
         tables.row(title, *(timed(name, tests, method, samples=samples) for samples in SAMPLES))
     for rule in RULES:
