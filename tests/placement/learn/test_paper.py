@@ -15,7 +15,7 @@ episodes = 1
 token = {steps = 20}
 network = {grid = 24, context = 16, layers = 1, heads = 2, width = 8}
 """
-ROLLOUTS = 160
+ROLLOUTS = 200
 
 
 def paper(*words):
@@ -38,17 +38,15 @@ def test_the_preset_beats_its_untrained_self_on_unseen_designs(folder):
     assert models["trained"].settings["token"]["variational"]
     for design in placement.generate("floorplan", 16, count=3, seed=1):
         before, after = (published.lengths(design, models[name], 16).mean() for name in ("untrained", "trained"))
-        print("FIG", before, after)
         assert after < 0.8 * before
 
 
 def test_finetuning_beats_as_many_rollouts_without_updates(folder, tmp_path):
     placement.write(next(placement.generate("floorplan", 16, seed=1)), tmp_path / "design.aux")
     design = placement.read(tmp_path / "design.aux", macros_only=True)
-    flags = ["--learning-rate", 3e-3, "--episodes", 4, "--buffer", 16, "--rollouts", ROLLOUTS]
+    flags = ["--from-scratch", "--learning-rate", 3e-3, "--episodes", 4, "--buffer", 16, "--rollouts", ROLLOUTS]
     best = paper("finetune", tmp_path / "design.aux", "--model", folder / "run", "--out", tmp_path / "run", *flags)
-    without_updates = published.lengths(design, trained.load(folder / "run")[0], ROLLOUTS)
+    without_updates = published.lengths(design, published.models(folder)["untrained"], ROLLOUTS)
     tuned = published.lengths(design, trained.load(tmp_path / "run")[0], 16)
-    print("FIG", best["macro_hpwl"], without_updates.min(), without_updates.mean(), tuned.mean())
     assert best["macro_hpwl"] < 0.97 * without_updates.min()
     assert tuned.mean() < 0.9 * without_updates.mean()
