@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from tpuml.core.runtime import platforms
+from tpuml.core.runtime.padding import AnyArray
 from tpuml.placement.policy.environment import Observation, allowed
 from tpuml.placement.policy.features import Steps
 from tpuml.placement.policy.transformer import INIT, Cache, Transformer
@@ -105,7 +106,7 @@ class PointwiseConvolution(nn.Module):
     outputs: int
 
     @nn.compact
-    def __call__(self) -> tuple[Array, Array]:
+    def __call__(self) -> tuple[AnyArray, AnyArray]:
         def uniform(key: Array, shape: tuple[int, ...]) -> Array:  # as PyTorch starts both
             return jax.random.uniform(key, shape, minval=-1) * self.inputs**-0.5
 
