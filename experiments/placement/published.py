@@ -22,7 +22,7 @@ from tpuml.placement.policy import features, sampling, trained
 from tpuml.placement.policy.layouts import from_cells
 
 EPISODES = {"wire-mask": 500, "anneal": 30}
-"""Of each circuit. The paper has 500; an anneal takes two seconds."""
+"""Of each circuit. The paper has 500; an anneal takes many times as long as a rollout of the rule."""
 ROLLOUTS = 300
 FEW = 16
 FINETUNING = replace(placement.FINETUNING_PRESETS["paper"], rollouts=ROLLOUTS)
