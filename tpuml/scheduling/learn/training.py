@@ -136,8 +136,8 @@ class SchedulingObjective(Objective):
     def _example(self, item: Item, bucket: tuple[int, ...] | None = None) -> _Example:
         problem = read_problem(self.shards, item)
         instance = build(problem)
-        bucket = bucket or self._bucket(item)
         with located(item.name):
+            bucket = bucket or self.policy.bucket(item.sizes["tasks"], item.sizes["edges"], lambda: instance)
             graph = self.policy.graph(problem, instance, bucket)
         return _Example(instance, graph, bounds.lower_bound(instance))
 
