@@ -41,6 +41,8 @@ def compare(folder: Path, size: str, graphs: int, base: Any, designs: dict[str, 
         tables.row(name, *tables.spreads(means, digits=1))
 
     tables.header(f"mean makespan, {size}; samples:", *SAMPLES)
+    by_rule = [scheduling.solve(problem, policy="critical-path", refine=False).makespan for problem in test]
+    tables.row("critical-path rule", np.mean(by_rule), "", digits=1)
     for name, control in published.without_network(valid).items():
         row(name, [control])
     for index, (name, changes) in enumerate(designs.items()):
