@@ -173,6 +173,12 @@ train-kills: .venv/installed ## Kill each task's training at 20 random moments
 train-hosts: .venv/installed ## Two processes beside one, for every model
 	$(RUN).training.processes hosts
 
+train-buckets: .venv/installed ## Each task through a stand-in bucket, on two processes, with a kill and outages
+	$(RUN).training.buckets
+
+train-host-work: .venv/installed ## The host's part of a step, on one core and on all
+	$(RUN).training.host_work
+
 train-load: .venv/installed ## Padding, waiting for input, and memory over 5,000 steps
 	$(RUN).training.mixes input
 	$(RUN).training.mixes memory

@@ -1,16 +1,15 @@
-import inspect
 import json
 import os
 from pathlib import Path
 
 import jax
 import pytest
-from etils import epath
 from hypothesis import HealthCheck, settings
 
+from experiments.training import fake_bucket
 from tpuml import configure_process
 from tpuml.cli.main import main
-from tpuml.core.io import buckets
+from tpuml.core.io import leases, urls
 
 os.environ["JAX_PLATFORMS"] = "cpu"
 # The tests' programs are tiny, and compile three times as fast like this. Later versions of JAX lack the second flag.
@@ -54,25 +53,15 @@ def write(tmp_path):
 
 @pytest.fixture
 def bucket(tmp_path, monkeypatch):
-    """The folder that stands in for all of `gs://`. All of the path library is redirected, so no client is made."""
-    root = tmp_path / "cloud"
-
-    def local(value):
-        return str(value).replace("gs://", f"{root}/") if isinstance(value, str | os.PathLike) else value
-
-    def redirected(original, *arguments, **options):
-        return original(*map(local, arguments), **options)
-
-    def walk(original, top, **options):
-        for parent, folders, names in original(local(top), **options):
-            yield str(parent).replace(f"{root}/", "gs://") if local(top) != str(top) else parent, folders, names
-
-    calls = dict.fromkeys(inspect.signature(epath.testing.mock_epath).parameters, redirected) | {"walk": walk}
-    monkeypatch.setattr(buckets, "LEASE_SECONDS", 0.05)
-    monkeypatch.chdir(tmp_path)
-    with epath.testing.mock_epath(**calls):
-        yield root
-    assert not (tmp_path / "gs:").exists()
+    """The store behind `fake://`, empty. Here and in child processes, leases and outages are short."""
+    monkeypatch.setenv(fake_bucket.ROOT, str(tmp_path / "cloud"))
+    monkeypatch.setenv("FAKE_BUCKET_PACE", "0.1")
+    monkeypatch.setattr(leases, "LEASE_SECONDS", 0.2)
+    monkeypatch.setattr(urls, "OUTAGE_SECONDS", 5)
+    fake_bucket.create(tmp_path / "cloud")
+    yield fake_bucket
+    fake_bucket.fail()
+    assert not Path("fake:").exists()
 
 
 @pytest.fixture

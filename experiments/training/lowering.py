@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jax.extend import core
-from jax.sharding import AbstractMesh, AxisType, NamedSharding, PartitionSpec
+from jax.sharding import AbstractMesh, AxisType, Mesh, NamedSharding, PartitionSpec
 
+from experiments.training.models import watching
 from tpuml.core.runtime import platforms
+from tpuml.core.runtime.jit import Compiled, own_settings
 from tpuml.core.runtime.mesh import AXIS
 from tpuml.core.train.objective import Batch
 from tpuml.core.train.trainer import Trainer
@@ -39,7 +42,7 @@ def abstract(tree: Tree, devices: int, slots: int | None = None) -> Tree:
 
 def lower(function: Callable[..., Any], devices: int, *arguments: Tree) -> Lowered:
     """JAX itself refuses host callbacks, and operations that a TPU lacks."""
-    with platforms.tracing_for("tpu"):
+    with platforms.tracing_for("tpu"), own_settings():
         jitted = jax.jit(lambda *own: function(*own))
         exported = jax.export.export(jitted, platforms=["tpu"])(*arguments)
         jaxpr = jitted.trace(*arguments).jaxpr
@@ -47,6 +50,30 @@ def lower(function: Callable[..., Any], devices: int, *arguments: Tree) -> Lower
     if exported.nr_devices != devices or "f64" in text:
         raise RuntimeError(f"lowered for {exported.nr_devices} devices, not {devices}, or with float64")
     return Lowered(flops(jaxpr.jaxpr), "bf16" in text)
+
+
+def lower_all(run: Callable[[], object], devices: int) -> list[tuple[str, Lowered]]:
+    """Each program that `run` calls, by name, with the very arguments. What it splits is split over so many devices."""
+    calls = {}
+
+    def note(program: Compiled, arguments: tuple[Any, ...], call: Callable[[], Any]) -> Any:
+        fixed = tuple(mesh(devices) if isinstance(own, Mesh) else own for own in arguments[: program.static])
+        traced = arguments[program.static :]
+        count = devices if any(map(_is_split, jax.tree.leaves(traced))) else 1
+        shapes = jax.tree.map(lambda x: abstract(x, count, count * len(x) if _is_split(x) else None), traced)
+        calls[program, fixed, str(shapes)] = count, shapes
+        return call()
+
+    with watching(note):
+        run()
+    return [
+        (program.function.__name__.strip("_"), lower(partial(program.function, *fixed), count, *shapes))
+        for (program, fixed, _), (count, shapes) in calls.items()
+    ]
+
+
+def _is_split(x: Any) -> bool:
+    return getattr(getattr(x, "sharding", None), "spec", ()) == PartitionSpec(AXIS)
 
 
 def first_batch(trainer: Trainer, step: int = 1) -> tuple[dict[str, Tree], tuple[Any, ...]]:

@@ -19,7 +19,7 @@ from tpuml.ranking.learn.training import RankingObjective
 WORK = OUT / "mixes"
 
 
-def _prepared(folder: Path, family: str, sizes: np.ndarray, configs: np.ndarray) -> Path:
+def prepared(folder: Path, family: str, sizes: np.ndarray, configs: np.ndarray) -> Path:
     if not (folder / "shards").exists():
         for seed, (size, count) in enumerate(
             zip(sizes.astype(int).tolist(), configs.astype(int).tolist(), strict=True)
@@ -31,12 +31,12 @@ def _prepared(folder: Path, family: str, sizes: np.ndarray, configs: np.ndarray)
 
 def layouts(folder: Path) -> Path:
     """As many as layout:xla:random trains on. Its 372 to 43,615 nodes are about 70 to 5,700 once pruned."""
-    return _prepared(folder, "layout", np.geomspace(70, 5700, 69), np.full(69, 600))
+    return prepared(folder, "layout", np.geomspace(70, 5700, 69), np.full(69, 600))
 
 
 def tiles(folder: Path) -> Path:
     random = np.random.default_rng(0)
-    return _prepared(
+    return prepared(
         folder, "tile", random.lognormal(3.3, 0.9, 200).clip(4, 400), random.lognormal(7, 1.2, 200).clip(8, 10_000)
     )
 

@@ -45,22 +45,25 @@ def command(model: str, folder: Path) -> list[str]:
     return [{"tile": "rank"}.get(model, model), "train", str(shards), *rhythm]
 
 
-def start(arguments: Sequence[object], devices: int) -> subprocess.Popen[str]:
+def start(
+    arguments: Sequence[object], devices: int, module: str = "tpuml", platform: str = "cpu"
+) -> subprocess.Popen[str]:
     return subprocess.Popen(
-        [sys.executable, "-m", "tpuml", *map(str, arguments)],
-        env={**os.environ, "JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(devices)},
+        [sys.executable, "-m", module, *map(str, arguments)],
+        env={**os.environ, "JAX_PLATFORMS": platform, "JAX_NUM_CPU_DEVICES": str(devices)},
         stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
         text=True,
     )
 
 
-def start_hosts(arguments: Sequence[object], devices: int) -> list[subprocess.Popen[str]]:
+def start_hosts(arguments: Sequence[object], devices: int, module: str = "tpuml") -> list[subprocess.Popen[str]]:
     """Two processes that meet on the loopback interface."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"127.0.0.1:{probe.getsockname()[1]}"
     return [
-        start([*arguments, "--coordinator", address, "--processes", 2, "--process-id", i], devices) for i in range(2)
+        start([*arguments, "--coordinator", address, "--processes", 2, "--process-id", i], devices, module)
+        for i in range(2)
     ]
 
 

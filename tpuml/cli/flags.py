@@ -21,6 +21,9 @@ Json = Annotated[bool, tyro.conf.arg(help="Print one JSON object a line.")]
 Output = Annotated[str, tyro.conf.arg(metavar="PATH")]
 """As it was typed: a `Path` would lose the slash that makes `new/` a folder."""
 OptionalOutput = Annotated[str | None, tyro.conf.arg(metavar="PATH")]
+Stored = Annotated[str, tyro.conf.arg(metavar="PATH|URL")]
+"""Shards, a run or a model, as typed: a `Path` would change a URL."""
+OptionalStored = Annotated[str | None, tyro.conf.arg(metavar="PATH|URL")]
 Repeated = tyro.conf.UseAppendAction[T]
 Positional = tyro.conf.Positional[T]
 
@@ -47,7 +50,7 @@ class Display:
 class Configured:
     """The flags of any command that trains."""
 
-    out: Path
+    out: Stored
     """The run's folder. If it holds a run, that run continues."""
     preset: str = "default"
     """The settings to start from: `default` suits a CPU, and `paper` is the published configuration."""
@@ -59,9 +62,9 @@ class Configured:
 
 @dataclass(frozen=True, kw_only=True)
 class _Train(Configured):
-    shards: Positional[Path]
+    shards: Positional[str]
     """What `prepare` wrote."""
-    init_from: Path | None = None
+    init_from: OptionalStored = None
     """Start from this run's or model file's weights."""
 
 
@@ -89,7 +92,7 @@ class WithSettings:
         flags = parsed(self.presets)
         flags = parsed(self.suited(flags.own)) if self.suited else flags
         chosen = settings.checked(flags.settings)
-        outputs.check_folder(flags.own.out)
+        outputs.check_folder(flags.own.out, may_be_url=True)
         from tpuml.core import hosts
 
         with hosts.joined(flags.own.hosts):
@@ -107,11 +110,11 @@ def write_generated(package: Any, suffix: str, out: Path, family: str, as_json: 
 
 
 def write_shards(
-    package: Any, inputs: Sequence[Path], out: Path, as_json: bool, share: settings.Share, **options: Any
+    package: Any, inputs: Sequence[Path], out: str, as_json: bool, share: settings.Share, **options: Any
 ) -> None:
     from tpuml.core.store.shards import Shards
 
-    outputs.check_folder(out)
+    outputs.check_folder(out, may_be_url=True)
     prepare = package.prepare
     watch = Stopwatch()
     prepare(inputs, out, progress=output.show_progress(), **asdict(share), **options)
@@ -119,7 +122,7 @@ def write_shards(
     output.report(source, Shards(out).manifest["counts"] if share.processes == 1 else asdict(share), watch, as_json)
 
 
-def train_command(package: Any, suited: Callable[[Path], Mapping[str, Any]] | None = None) -> WithSettings:
+def train_command(package: Any, suited: Callable[[str], Mapping[str, Any]] | None = None) -> WithSettings:
     def train(chosen: _Train, training: settings.Training) -> None:
         """Train a model on prepared shards, or continue a run."""
         fit = package.train

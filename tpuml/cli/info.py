@@ -2,16 +2,15 @@
 
 import json as json_module
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from tpuml.cli import flags, output
 from tpuml.core.errors import InputError
-from tpuml.core.io import buckets
+from tpuml.core.io import buckets, files
 from tpuml.core.store import headers, model_file
 
 
-def info(path: flags.Positional[Path | None] = None, json: bool = False) -> None:
+def info(path: flags.Positional[str | None] = None, json: bool = False) -> None:
     """Show versions and devices, or what shards, a run or a model hold.
 
     Args:
@@ -32,10 +31,10 @@ def installation() -> dict[str, Any]:
     return {**headers.versions(), "devices": [f"{device.device_kind}:{device.id}" for device in jax.devices()]}
 
 
-def describe(path: Path) -> dict[str, Any]:
+def describe(source: files.PathLike) -> dict[str, Any]:
     from tpuml.core.store import shards
 
-    path = buckets.locate(path)
+    path = buckets.locate(source)
     if not path.is_dir():
         model = model_file.load(path)
         return {

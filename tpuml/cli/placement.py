@@ -34,7 +34,7 @@ def generate(
 
 def prepare(
     inputs: Positional[list[Path]],
-    out: Path,
+    out: flags.Stored,
     reading: Inline[Reading],
     share: Inline[Share],
     valid: Sequence[Path] = (),
@@ -66,7 +66,7 @@ def solve(
     solving: Inline[Solving],
     display: Inline[Display],
     out: flags.OptionalOutput = None,
-    model: Path | None = None,
+    model: flags.OptionalStored = None,
 ) -> int:
     """Place a design legally, with short wires. Exits with 1 if --max-congestion is not met.
 
@@ -142,7 +142,7 @@ class _Finetune(flags.Configured):
     design: Positional[Path]
     """An .aux, .nodes, .blocks, .hardblocks, .def or .pb.txt file."""
     reading: Inline[Reading]
-    model: Path | None = None
+    model: flags.OptionalStored = None
     """A run or a model file to start from. By default, the shipped weights."""
     from_scratch: bool = False
     """Start from fresh weights."""

@@ -72,7 +72,7 @@ def tune(
     budget: int = BUDGET,
     policy: PolicyName = "learned",
     out: flags.OptionalOutput = None,
-    model: Path | None = None,
+    model: flags.OptionalStored = None,
     changing: Sequence[int] = (),
     seed: int = 0,
     json: flags.Json = False,

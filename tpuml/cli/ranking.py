@@ -55,7 +55,7 @@ def download(
 
 def prepare(
     inputs: Positional[list[Path]],
-    out: Path,
+    out: flags.Stored,
     share: Inline[Share],
     valid: Sequence[Path] = (),
     collection: str | None = None,
@@ -83,7 +83,7 @@ def predict(
     graphs: Positional[list[Path]],
     out: flags.Output,
     display: Inline[Display],
-    model: Repeated[tuple[Path, ...]] = (),
+    model: Repeated[tuple[str, ...]] = (),
     collection: str | None = None,
     explain: bool = False,
     seed: int = 0,

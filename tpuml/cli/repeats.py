@@ -19,7 +19,7 @@ def merged(command: Any, arguments: Sequence[str]) -> list[str]:
         if get_origin(hint) in (list, Sequence) or get_args(hint)[1:] == (...,):
             others, values = _taken_out(words, flag, most=len(words))
             words = words if values is None else [*others, flag, *values]
-        elif Path in (hint, *get_args(hint)) and flag != "--out":
+        elif (Path in (hint, *get_args(hint)) and flag != "--out") or flag in ("--model", "--init-from"):
             _, values = _taken_out(words, flag, most=1)
             if values and len(set(values)) > 1:
                 raise InputError(f"{flag} takes one file, and names {listed(values)}; keep one")

@@ -59,10 +59,11 @@ def generate(
 
 def prepare(
     inputs: Positional[list[Path]],
-    out: Path,
+    out: flags.Stored,
     resources: Inline[Resources],
     share: Inline[settings.Share],
     valid: Sequence[Path] = (),
+    encodings: bool = True,
     json: flags.Json = False,
 ) -> None:
     """Turn problems into shards for training.
@@ -71,8 +72,12 @@ def prepare(
         inputs: Files or folders. A folder's `valid/` is for validation.
         out: The folder of shards.
         valid: Files or folders for validation.
+        encodings: Store the eigenvectors that a Topoformer would otherwise compute at every step. Other networks do
+            not use them.
     """
-    flags.write_shards(scheduling, inputs, out, json, valid=valid, share=share, **resources.options())
+    flags.write_shards(
+        scheduling, inputs, out, json, valid=valid, encodings=encodings, share=share, **resources.options()
+    )
 
 
 def solve(
@@ -81,7 +86,7 @@ def solve(
     solving: Inline[Solving],
     display: Inline[Display],
     out: flags.OptionalOutput = None,
-    model: Path | None = None,
+    model: flags.OptionalStored = None,
 ) -> None:
     """Find a short schedule.
 

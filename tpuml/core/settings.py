@@ -53,7 +53,7 @@ class Training:
     seed: Natural = 0
     """Seed of the weights, the order of the data and all sampling."""
     precision: Precision = "auto"
-    """Of the operands of matrix products on an accelerator: by default bfloat16. A CPU always takes float32."""
+    """Of the operands of matrix products: by default bfloat16, on a TPU or a GPU that has it. A CPU takes float32."""
     profile: bool = False
     """Write a JAX trace of a few steps to RUN/profile."""
 

@@ -7,7 +7,7 @@ import pytest
 from tpuml import InputError
 from tpuml.core.io import buckets
 from tpuml.core.settings import Share
-from tpuml.core.store import shard_writer, shards
+from tpuml.core.store import shard_parts, shard_writer, shards
 
 
 def make_shards(folder, value=1, made=None, fail_at=None, **options):
@@ -16,14 +16,12 @@ def make_shards(folder, value=1, made=None, fail_at=None, **options):
             raise KeyboardInterrupt
         (made if made is not None else []).append(job.source)
         records = [{"x": np.full((2, 3), value).T}, {"y": np.arange(2**40, 2**40 + 2) + job.source}]
-        return shard_writer.Entry(
-            str(job.source), {"nodes": 2}, records, {"sum": job.source}, {f"x/{job.source}": b"x"}
-        )
+        return shard_parts.Entry(str(job.source), {"nodes": 2}, records, {"sum": job.source}, {f"x/{job.source}": b"x"})
 
-    recipe = shard_writer.Recipe(
+    recipe = shard_parts.Recipe(
         task="toy", make=make, options={"value": value}, merge=lambda a, b: {"sum": a["sum"] + b["sum"]}
     )
-    jobs = [shard_writer.Job("valid" if index == 4 else "train", index, [Path(__file__)]) for index in range(5)]
+    jobs = [shard_parts.Job("valid" if index == 4 else "train", index, [Path(__file__)]) for index in range(5)]
     return shard_writer.write(folder, recipe, jobs, **options)
 
 
@@ -32,14 +30,49 @@ def small_parts(monkeypatch):
     monkeypatch.setattr(shard_writer, "PART_JOBS", 2)
 
 
-@pytest.mark.parametrize("folder", ["s", "gs://b/s"])
-def test_shards_round_trip_across_files(bucket, folder):
+@pytest.mark.parametrize("folder", ["s", "fake://b/s", "fake://b", "memory://b/s"])
+def test_shards_round_trip_across_files(bucket, tmp_path, monkeypatch, folder):
+    monkeypatch.chdir(tmp_path)
+    bucket.put("b/s/")
     make_shards(folder, value=3)
     data = shards.Shards(make_shards(folder), "toy").checked()
-    assert (len(data.manifest["files"]), len(buckets.contents(data.folder)), data.statistics) == (3, 9, {"sum": 10})
+    assert (len(data.manifest["files"]), len(buckets.sizes(data.folder)), data.statistics) == (3, 9, {"sum": 10})
     assert [data.read(item, 1)["y"][0] - 2**40 for item in data.train + data.valid] == [0, 1, 2, 3, 4]
     with pytest.raises(InputError, match="made for `tpuml toy`"):
         shards.Shards(folder, "other")
+
+
+@pytest.mark.parametrize("request_", ["cp_file", "_rm", "_open"])
+def test_a_bucket_that_fails_at_any_stage_keeps_whole_shards(bucket, monkeypatch, request_):
+    def values():
+        data = shards.Shards("fake://b/s").checked()
+        return {data.read(item)["x"].max() for item in data.train}
+
+    make_shards("fake://b/s")
+    calls, original = [], getattr(bucket.FakeBucket, request_)
+
+    def then_refused(*arguments, **options):
+        if len(calls) == 4:
+            bucket.fail("write delete forbidden")
+        calls.append(arguments)
+        return original(*arguments, **options)
+
+    monkeypatch.setattr(bucket.FakeBucket, request_, then_refused)
+    with pytest.raises(OSError, match="the store refuses"):
+        make_shards("fake://b/s", value=2)
+    bucket.fail()
+    assert values() == {2 if request_ == "_rm" else 1}
+    make_shards("fake://b/s", value=2)
+    assert (values(), len(bucket.objects())) == ({2}, 9)
+
+
+def test_a_part_whose_file_has_gone_is_not_reported_as_written(tmp_path):
+    with pytest.raises(KeyboardInterrupt):
+        make_shards(tmp_path / "s", fail_at=3)
+    next(tmp_path.glob(".s.partial/*/shard-*")).unlink()
+    with pytest.raises(InputError, match="was removed"):
+        make_shards(tmp_path / "s")
+    shards.Shards(make_shards(tmp_path / "s")).checked()
 
 
 def test_an_interruption_leaves_the_old_shards_and_only_the_rest_is_made_later(tmp_path):

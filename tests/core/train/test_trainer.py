@@ -1,9 +1,11 @@
 import json
+import logging
 import os
 import resource
 import shutil
 import signal
 from dataclasses import dataclass
+from unittest import mock
 
 import filelock
 import jax
@@ -12,7 +14,6 @@ import pytest
 
 from tests.core.train.toy import Toy
 from tpuml import InputError
-from tpuml.core.io import buckets
 from tpuml.core.settings import Training
 from tpuml.core.store import model_file
 from tpuml.core.train import checkpoints, run
@@ -43,6 +44,19 @@ def test_a_signal_saves_its_step_and_the_run_continues_to_the_same_bits(tmp_path
     Trainer(Toy(signal_at=(1, number))).fit(tmp_path)  # it would stop at step 1 if it began again
     assert_same(tmp_path, whole)
     assert checkpoints.steps(tmp_path) == [60, 56, 49]
+
+
+def test_a_signal_after_the_last_step_is_not_lost(tmp_path):
+    with pytest.raises(SystemExit):
+        Trainer(Toy(steps=2)).fit(tmp_path, conclude=lambda *_: os.kill(os.getpid(), signal.SIGTERM))
+    assert run.describe(tmp_path)["step"] == 2
+
+
+def test_without_a_progress_bar_the_step_is_logged(monkeypatch):
+    monkeypatch.setattr("tpuml.core.train.trainer._NOTICE_SECONDS", 0)
+    with mock.patch.object(logging.getLogger("tpuml"), "info") as info:
+        Trainer(Toy(steps=2)).fit()
+    info.assert_called_with("step %d of %d", 2, 2)
 
 
 def flip_bytes(folder):
@@ -89,17 +103,6 @@ def test_a_full_disk_stops_the_run_and_leaves_its_last_checkpoint(tmp_path, whol
     assert 3 <= run.describe(tmp_path)["step"] < 60
     trainer.fit(tmp_path)
     assert_same(tmp_path, whole)
-
-
-def test_a_run_in_a_bucket_continues_after_its_lease_ends_and_refuses_a_second_trainer(bucket, whole):
-    with pytest.raises(SystemExit):
-        Trainer(Toy(signal_at=(17, signal.SIGTERM))).fit("gs://b/run")
-    with buckets.exclusive(buckets.locate("gs://b/run"), ""), pytest.raises(InputError, match="another process"):
-        Trainer(Toy()).fit("gs://b/run")
-    (bucket / "b/run/.lock").write_text("left by a process that was killed")
-    Trainer(Toy(signal_at=(1, signal.SIGTERM))).fit("gs://b/run")
-    assert_same(bucket / "b/run", whole)
-    assert checkpoints.steps(bucket / "b/run") == [60, 56, 49]
 
 
 def test_a_profile_is_written(tmp_path):

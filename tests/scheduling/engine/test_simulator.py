@@ -38,6 +38,12 @@ def test_the_tree_starts_the_tasks_that_reading_them_all_would(pools, each, link
     np.testing.assert_array_equal(follow(instance), follow(instance, reach=5000))
 
 
+@pytest.mark.parametrize(("pools", "each", "links"), [(1, 1, 2), (5, 1, 1), (3, 2, 2), (4, 0, 2)])
+def test_looking_ahead_changes_no_rules_schedule(pools, each, links):
+    instance = shared_pools(700, pools, each, links)
+    np.testing.assert_array_equal(follow(instance), follow(instance, reach=700))
+
+
 def test_a_search_of_shared_pools_visits_few_nodes(monkeypatch):
     instance = shared_pools(20_000, 2, 2)
     exact = follow(instance, reach=20_000)

@@ -1,12 +1,18 @@
+from unittest import mock
+
+import jax
 import numpy as np
 import pytest
 
+from experiments.training import lowering
 from tests.contracts import check_step
 from tpuml import scheduling
 from tpuml.core.settings import override
 from tpuml.core.store.shards import Shards
+from tpuml.core.train.trainer import Trainer
 from tpuml.scheduling.engine import simulator
 from tpuml.scheduling.learn.training import SchedulingObjective, sample_weights
+from tpuml.scheduling.policy.topoformer import features
 
 SMALL = {"network": {"layers": 1, "width": 8, "heads": 1, "head_size": 4}, "samples": 16, "graphs": 3}
 
@@ -30,6 +36,24 @@ def test_every_loss_favours_the_best_sample(loss):
 @pytest.mark.parametrize("preset", ["default", "leanings", "paper"])
 def test_the_step_is_the_same_on_four_devices_and_lowers_for_tpu(shards, preset):
     check_step(SchedulingObjective(Shards(shards), override(scheduling.PRESETS[preset], SMALL)))
+
+
+def test_stored_encodings_change_nothing_and_save_computing_them(shards, tmp_path, monkeypatch):
+    def batch(folder):
+        objective = SchedulingObjective(Shards(folder), override(scheduling.PRESETS["paper"], SMALL))
+        return objective.data, jax.tree.leaves(objective.load(objective.plan(1)).graphs)
+
+    expected = batch(scheduling.prepare(shards.parent / "in", tmp_path / "bare", encodings=False))
+    for name in ("laplacian_encodings", "bucket"):
+        monkeypatch.delattr(features, name)
+    np.testing.assert_equal(batch(shards), expected)
+
+
+def test_slots_that_only_fill_the_batch_are_not_simulated(shards):
+    objective = SchedulingObjective(Shards(shards), override(scheduling.PRESETS["default"], {**SMALL, "graphs": 2}))
+    with mock.patch.object(simulator, "draw", wraps=simulator.draw) as draw:
+        _, (batch, *_) = lowering.first_batch(Trainer(objective))
+    assert (draw.call_count, batch.weight.tolist()) == (2, [1, 1, 0, 0])
 
 
 @pytest.mark.parametrize(

@@ -26,14 +26,15 @@ def test_padding_and_neighbours_change_nothing(preset):
         np.random.default_rng(0),
     )
     weights = jax.tree.map(lambda leaf: random.normal(0, 0.3, leaf.shape).astype(np.float32), shapes["params"])
-    alone = base.encode(chosen.module, weights, padding.stack([padded(problems[0], 32)]))
-    together = base.encode(chosen.module, weights, padding.stack([padded(problem, 96) for problem in problems]))
-    np.testing.assert_allclose(together[0][0, :30], alone[0][0, :30], atol=2e-4, rtol=1e-4)
-    np.testing.assert_allclose(together[1][0], alone[1][0], rtol=1e-4)
+    alone = chosen.encode(weights, padding.stack([padded(problems[0], 32)]))
+    together = chosen.encode(weights, padding.stack([padded(problem, 96) for problem in problems]))
+    np.testing.assert_allclose(together[0, :30], alone[0, :30], atol=2e-4, rtol=1e-4)
+    norm = jax.jit(lambda graph: chosen.module.apply({"params": weights}, graph)[1])
+    np.testing.assert_allclose(norm(padded(problems[0], 96)), norm(padded(problems[0], 32)), rtol=1e-4)
 
 
 def test_a_bucket_compiles_once():
     scheduling.solve(next(scheduling.generate("jobshop", 20)), samples=1, refine=False)
-    before = len(base.encode.programs)
+    before = len(base.encoder.programs)
     scheduling.solve(next(scheduling.generate("staged", 45)), samples=1, refine=False)
-    assert len(base.encode.programs) == before
+    assert len(base.encoder.programs) == before

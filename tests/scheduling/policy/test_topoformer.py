@@ -81,3 +81,9 @@ def test_order_probabilities_match_enumeration_and_sampling():
     np.testing.assert_allclose(np.exp(order_log_probability(*jax.device_put(arguments))), expected, rtol=1e-5)
     drawn = Counter(map(tuple, gumbel_orders(logits[:4], np.ones(40_000), (0,)).tolist()))
     np.testing.assert_allclose([drawn[order] / 40_000 for order in orders], expected, atol=0.008)
+
+
+def test_threads_draw_the_orders_of_one_stream_of_gumbel_noise():
+    logits, noisy = np.random.default_rng(0).integers(3, size=700).astype(np.float32), np.arange(300) % 100 > 0
+    noise = np.random.default_rng((4, 2)).gumbel(size=(300, 700)) * noisy[:, None]
+    np.testing.assert_array_equal(gumbel_orders(logits, noisy, (4, 2)), np.argsort(-logits - noise, kind="stable"))

@@ -1,60 +1,70 @@
-"""Folders that may be in a bucket. Only this module tells `gs://` paths from local ones."""
+"""Folders that may be in a bucket, or at any other URL. Here they are told from local ones."""
 
+import os
 import re
+import shutil
 import tempfile
-import threading
-import time
-import uuid
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import filelock
-from etils import epath
 
 from tpuml.core.errors import InputError
-from tpuml.core.io import files
+from tpuml.core.io import files, leases
+from tpuml.core.io.urls import Url
 
-Location = Any
-"""A `pathlib.Path`, or an `epath.Path` in a bucket."""
+Location = Path | Url
 LOCK = ".lock"
-LEASE_SECONDS = 5.0
 
 
 def locate(path: files.PathLike) -> Location:
-    """`pathlib` turns `gs://` into `gs:/`, so both are taken."""
-    in_bucket = re.match(r"gs:/+(.*)", str(path))
-    return epath.Path(f"gs://{in_bucket[1]}") if in_bucket else Path(path)
+    """A local path, also for `file://`, or else a URL. No request is made."""
+    if (address := files.url(path)) is None:
+        return Path(path)
+    import fsspec
+
+    if address.startswith(("file:", "local:")):
+        return Path(fsspec.core.strip_protocol(os.fspath(path)))
+    for scheme in address.partition("://")[0].split("::"):
+        try:
+            fsspec.get_filesystem_class(scheme)
+        except ValueError:
+            raise InputError(f"{address}: fsspec knows no scheme {scheme}://; check the URL") from None
+        except ImportError as error:
+            raise InputError(f"{address}: needs a package that is missing ({error}); install it") from None
+    return Url(re.sub(r"(?<=[^/:])/+$", "", address))
 
 
-def is_remote(path: Location) -> bool:
-    return not isinstance(path, Path)
+def sizes(folder: Location) -> dict[str, int]:
+    """Of the files anywhere in a folder, by their relative names, sorted."""
+    if isinstance(folder, Url):
+        return dict(sorted(folder.sizes().items()))
+    found = {}
+    for parent, _, names in os.walk(folder):
+        for path in (Path(parent, name) for name in names):
+            with suppress(FileNotFoundError):  # another machine may be moving it
+                found[path.relative_to(folder).as_posix()] = path.stat().st_size
+    return dict(sorted(found.items()))
 
 
-def contents(folder: Location) -> list[str]:
-    """The files anywhere in a folder, by their relative names."""
-    root = epath.Path(folder)
-    walk = root.walk() if root.is_dir() else ()
-    return sorted(
-        (epath.Path(parent) / name).relative_to(root).as_posix() for parent, _, names in walk for name in names
-    )
+def remove_folder(folder: Location, first: str = "") -> None:
+    """Files named `first` go before all others."""
+    for name in sorted(sizes(folder), key=lambda name: Path(name).name != first):
+        (folder / name).unlink(missing_ok=True)
+    if isinstance(folder, Path):
+        shutil.rmtree(folder, ignore_errors=True)
 
 
-def size(path: Location) -> int | None:
-    """`epath.stat` would look up a local file's owner, who has no name in many containers."""
-    if not path.exists():
-        return None
-    return path.stat().length if is_remote(path) else path.stat().st_size
-
-
-def copy(source: Location, target: Location) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    epath.Path(source).copy(target, overwrite=True)
-
-
-def remove_folder(folder: Location) -> None:
-    epath.Path(folder).rmtree(missing_ok=True)
+def take_over(source: Location, target: Location) -> None:
+    """Give the target a file's content in one step. A local source is gone afterwards."""
+    if isinstance(source, Url) and isinstance(target, Url):
+        source.copy(target)
+        return
+    Path(target).parent.mkdir(parents=True, exist_ok=True)
+    files.copy_permissions(Path(target), Path(source))
+    Path(source).replace(target)
 
 
 def read_text(path: Location) -> str:
@@ -63,107 +73,90 @@ def read_text(path: Location) -> str:
 
 
 def write_text(path: Location, text: str) -> None:
-    with staged(path) as local:
-        files.write_text(local, text)
+    if isinstance(path, Url):
+        path.write_text(text)
+    else:
+        files.write_text(path, text)
 
 
 @contextmanager
 def fetched(path: Location) -> Iterator[Path]:
     """The file itself, or a local copy of it."""
-    if not is_remote(path):
-        yield path
-        return
-    if not path.exists():
-        raise InputError(f"{path}: no such file; check the path")
-    with tempfile.TemporaryDirectory() as folder:
-        copy(path, local := Path(folder, path.name))
-        yield local
-
-
-@contextmanager
-def staged(path: Location) -> Iterator[Path]:
-    """The path itself, or a local one whose file is uploaded if the block succeeds."""
-    if not is_remote(path):
+    if isinstance(path, Path):
         yield path
         return
     with tempfile.TemporaryDirectory() as folder:
-        yield (local := Path(folder, path.name))
-        copy(local, path)
+        try:
+            path.download(local := Path(folder, path.name))
+        except FileNotFoundError:
+            raise InputError(f"{path}: no such file; check the path") from None
+        try:
+            yield local
+        except InputError as error:
+            raise InputError(str(error).replace(str(local), str(path))) from None
 
 
 class Workspace:
     """A local folder that only this process writes to. If it stands for one in a bucket, `push` uploads its changes."""
 
-    def __init__(self, local: Path, remote: Location | None = None) -> None:
+    def __init__(self, local: Path, remote: Url | None = None) -> None:
         self.local = local
-        self._remote = remote
-        for name in contents(remote) if remote else ():
-            if name != LOCK:
-                copy(remote / name, local / name)  # type: ignore[operator]
-        self._sent = self._stamps() if remote else {}
+        self.remote = remote
+        self._sent: dict[str, tuple[int, int]] = {}
 
-    def _stamps(self) -> dict[str, tuple[int, int]]:
-        found = {name: (self.local / name).stat() for name in contents(self.local)}
-        return {name: (status.st_mtime_ns, status.st_size) for name, status in found.items()}
-
-    def push(self, last: str = "") -> None:
-        """Files named `last` go up after all others, and are the first to be removed."""
-        if self._remote is None:
+    def pull(self, tops: Collection[str]) -> None:
+        """Fetch these files and folders of the bucket's. Any others there are left alone."""
+        if self.remote is None:
             return
-        stamps = self._stamps()
-        for name in sorted(stamps, key=lambda name: Path(name).name == last):
-            if self._sent.get(name) != stamps[name]:
-                copy(self.local / name, self._remote / name)
-        for name in sorted(self._sent.keys() - stamps, key=lambda name: Path(name).name != last):
-            (self._remote / name).unlink(missing_ok=True)
-        self._sent = stamps
+        for top in self.remote.iterdir():
+            if top.name in tops:
+                for name in [f"{top.name}/{inner}" for inner in top.sizes()] if top.is_dir() else [top.name]:
+                    (self.remote / name).download(self.local / name)
+                    self._sent[name] = self._stamp(name)
+
+    def push(self, last: str = "", without: Collection[str] = ()) -> None:
+        """Files named `last` go up after all others, and are the first to be removed. Those in `without` stay as is."""
+        if self.remote is None:
+            return
+        names = sizes(self.local).keys()
+        for name in sorted(names - set(without), key=lambda name: (Path(name).name == last, name)):
+            if self._sent.get(name) != (stamp := self._stamp(name)):
+                (self.remote / name).upload(self.local / name)
+                self._sent[name] = stamp
+        for name in sorted(self._sent.keys() - names, key=lambda name: (Path(name).name != last, name)):
+            (self.remote / name).unlink(missing_ok=True)
+            del self._sent[name]
+
+    def _stamp(self, name: str) -> tuple[int, int]:
+        status = (self.local / name).stat()
+        return status.st_mtime_ns, status.st_size
+
+
+@contextmanager
+def workspace(folder: Location) -> Iterator[Workspace]:
+    """The folder itself, or an empty one that stands for it."""
+    if isinstance(folder, Path):
+        folder.mkdir(parents=True, exist_ok=True)
+        yield Workspace(folder)
+        return
+    with tempfile.TemporaryDirectory() as local:
+        yield Workspace(Path(local), folder)
 
 
 @contextmanager
 def exclusive(folder: Location, busy: str) -> Iterator[Workspace]:
     """Claim a folder, or raise the message `busy`. A claim ends with its process, however that ends."""
-    folder.mkdir(parents=True, exist_ok=True)
-    if is_remote(folder):
-        with _leased(folder / LOCK, busy), tempfile.TemporaryDirectory() as local:
-            yield Workspace(Path(local), folder)
+    if isinstance(folder, Url):
+        with leases.held(folder / LOCK, busy) as guard, workspace(replace(folder, guard=guard)) as space:
+            yield space
         return
-    lock = filelock.FileLock(folder / LOCK, blocking=False)
-    try:
-        lock.acquire()
-    except filelock.Timeout:
-        raise InputError(busy) from None
-    try:
-        yield Workspace(folder)
-    finally:
-        lock.release()
-
-
-@contextmanager
-def _leased(lease: Location, busy: str) -> Iterator[None]:
-    """A bucket has no locks. The holder keeps rewriting a file, and one that stops changing is a dead process's."""
-
-    def read() -> str | None:
-        return lease.read_text() if lease.exists() else None
-
-    def renew() -> None:
-        while not released.wait(LEASE_SECONDS):
-            with suppress(OSError):  # a lasting fault shows at the next checkpoint
-                lease.write_text(uuid.uuid4().hex)
-
-    if (found := read()) is not None:
-        time.sleep(3 * LEASE_SECONDS)
-        if read() not in (found, None):
-            raise InputError(busy)
-    lease.write_text(own := uuid.uuid4().hex)
-    time.sleep(LEASE_SECONDS / 5)
-    if read() != own:  # two began at once, and the other wrote last
-        raise InputError(busy)
-    released = threading.Event()
-    renewer = threading.Thread(target=renew, daemon=True)
-    renewer.start()
-    try:
-        yield
-    finally:
-        released.set()
-        renewer.join()
-        lease.unlink(missing_ok=True)
+    with workspace(folder) as space:
+        lock = filelock.FileLock(folder / LOCK, blocking=False)
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise InputError(busy) from None
+        try:
+            yield space
+        finally:
+            lock.release()

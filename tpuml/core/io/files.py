@@ -23,8 +23,26 @@ _MOST_LINKS = 40
 _BAD_GZIP = (gzip.BadGzipFile, EOFError, zlib.error)
 
 
+def url(path: PathLike) -> str | None:
+    """The URL that a path spells, if any. `pathlib` turns `gs://` into `gs:/`, which is taken for known schemes."""
+    found = re.fullmatch(r"((?:\w+::)*([a-zA-Z][\w+.-]+)):(//?)(.*)", os.fspath(path))
+    if not found:
+        return None
+    import fsspec
+
+    is_known = found[2].lower() in (*fsspec.available_protocols(), *fsspec.registry)
+    scheme = found[1].lower() if is_known else found[1]
+    return f"{scheme}://{found[4]}" if is_known or found[3] == "//" else None
+
+
+def refuse_url(path: PathLike) -> None:
+    if address := url(path):
+        raise InputError(f"{address}: only shards, runs and models may be at a URL; name a path on this machine")
+
+
 def existing(path: PathLike) -> Path:
     """The path of a file that is there."""
+    refuse_url(path)
     path = Path(path)
     if path.is_dir():
         raise InputError(f"{path}: is a folder; name a file")
@@ -110,6 +128,7 @@ def descriptor(path: PathLike) -> int | None:
 
 def write_bytes(path: PathLike, data: bytes) -> None:
     """Replace a file in one step, so that a reader sees the old content or the new. A stream is only written to."""
+    refuse_url(path)
     if os.fspath(path) == "-":
         sys.stdout.flush()
         sys.stdout.buffer.write(data)

@@ -37,6 +37,7 @@ def names_folder(path: files.PathLike) -> bool:
 
 def check(path: files.PathLike, kind: Kind, inputs: Inputs = ()) -> None:
     """Refuse a name that promises another format, a file that would be lost, or a place that cannot be written."""
+    files.refuse_url(path)
     if (number := files.descriptor(path)) is not None:
         try:
             os.fstat(number)
@@ -65,8 +66,10 @@ def write(path: files.PathLike, kind: Kind, content: str | bytes) -> None:
         files.write_bytes(path, content)
 
 
-def check_folder(path: files.PathLike) -> None:
+def check_folder(path: files.PathLike, may_be_url: bool = False) -> None:
     """For a command that writes several files."""
+    if not may_be_url:
+        files.refuse_url(path)
     if files.descriptor(path) is not None:
         raise InputError(f"{path}: is a stream, and several files are to be written; name a folder")
 

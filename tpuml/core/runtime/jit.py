@@ -29,6 +29,7 @@ def own_settings() -> Iterator[None]:
         jax.numpy_rank_promotion("allow"),
         jax.numpy_dtype_promotion("standard"),
         jax.default_prng_impl("threefry2x32"),
+        jax.default_matmul_precision("float32"),
     ):
         yield
 
@@ -42,34 +43,41 @@ class Compiled:
     """`jax.jit`, with compilation counted as start-up. The first `static` arguments are hashable settings."""
 
     def __init__(self, function: Callable[..., Any], static: int = 0, **options: Any) -> None:
+        self.function = function
+        self.static = static
         self.jitted = jax.jit(function, static_argnums=range(static), **options)
         self.programs: dict[Any, Any] = {}
-        self._static = static
+        self._compiling = threading.Lock()
 
     @own_settings()
     def __call__(self, *arguments: Any) -> Any:
-        fixed = arguments[: self._static]
-        traced = arguments[self._static :]
+        fixed = arguments[: self.static]
+        traced = arguments[self.static :]
         leaves, structure = jax.tree.flatten(traced)
         signature = (fixed, structure, *((x.shape, x.dtype, getattr(x, "sharding", None)) for x in leaves))
         if signature not in self.programs:
-            with start_up():
-                process.use_disk_cache()
-                options = _ON_CPU if jax.default_backend() == "cpu" else None
-                lowered = self._lower(arguments)
-                notice = threading.Timer(_LOADING_SECONDS, announce_compilation)
-                if process.STATE.configured:  # or no later run reuses the result
-                    notice.start()
-                try:
-                    program = lowered.compile(options)
-                finally:
-                    notice.cancel()
-                self.programs[signature] = program, program.memory_analysis().temp_size_in_bytes if options else 0
+            with start_up(), self._compiling:
+                if signature not in self.programs:  # or another thread has just compiled it
+                    self.programs[signature] = self._compile(arguments)
         program, work_space = self.programs[signature]
         if work_space < malloc.LARGE_BYTES or not process.STATE.configured:
             return program(*traced)
         malloc.make_room(work_space)
         return jax.block_until_ready(program(*traced))
+
+    def _compile(self, arguments: tuple[Any, ...]) -> tuple[Any, int]:
+        """The program, and its work space on a CPU."""
+        process.use_disk_cache()
+        options = _ON_CPU if jax.default_backend() == "cpu" else None
+        lowered = self._lower(arguments)
+        notice = threading.Timer(_LOADING_SECONDS, announce_compilation)
+        if process.STATE.configured and not process.STATE.is_one_of_several:  # or no later run reuses the result
+            notice.start()
+        try:
+            program = lowered.compile(options)
+        finally:
+            notice.cancel()
+        return program, program.memory_analysis().temp_size_in_bytes if options else 0
 
     def _lower(self, arguments: tuple[Any, ...]) -> Any:
         try:

@@ -1,7 +1,7 @@
 """Numba kernels on the host: their compilation, records, random numbers and threads."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
@@ -90,5 +90,14 @@ def _pool_of(process: int) -> ThreadPoolExecutor:
 
 
 def on_all_cores(function: Callable[[Any], T], jobs: Iterable[Any]) -> list[T]:
-    """The function's result for each job, in order."""
+    """The function's result for each job, in order. The jobs must not use the pool themselves."""
     return list(pool().map(function, jobs))
+
+
+def side_by_side(function: Callable[[Any], T], jobs: Sequence[Any]) -> list[T]:
+    """The same on threads of their own, for jobs that may wait for the pool, a file or a device."""
+    threads = min(cores(), len(jobs))
+    if threads <= 1:
+        return [function(job) for job in jobs]
+    with ThreadPoolExecutor(threads) as own:
+        return list(own.map(function, jobs))

@@ -14,6 +14,9 @@ from pathlib import Path
 @dataclass
 class _State:
     configured: bool = False
+    own_cache: str | None = None
+    """The folder that tpuml, and not the user, has given to JAX."""
+    is_one_of_several: bool = False
     forked_from_jax: bool = False
     records_owner: int | None = None
     """The process in which ArrayRecord started its threads."""
@@ -45,14 +48,28 @@ def use_disk_cache() -> None:
     import jax
     import platformdirs
 
-    if not STATE.configured or jax.config.values["jax_compilation_cache_dir"] is not None:
+    if not STATE.configured or STATE.is_one_of_several or jax.config.values["jax_compilation_cache_dir"] is not None:
         return
     with suppress(OSError, RuntimeError):  # the second if the user has no home
         folder = Path(os.environ.get("TPUML_CACHE") or platformdirs.user_cache_dir("tpuml")).expanduser()
         folder.mkdir(parents=True, exist_ok=True)
-        jax.config.update("jax_compilation_cache_dir", str(folder))
+        STATE.own_cache = str(folder)
+        jax.config.update("jax_compilation_cache_dir", STATE.own_cache)
         # From a folder that cannot be written, programs are only read.
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0 if os.access(folder, os.W_OK) else math.inf)
+
+
+def leave_disk_cache() -> None:
+    """For one of several processes. A cache that the user has given to JAX stays, as all hosts may share it.
+
+    Only process 0 writes to a cache. On its own disk, it alone would find programs there after a restart. On GPUs
+    the others would then wait for it to take its share of their tuning, forever.
+    """
+    import jax
+
+    STATE.is_one_of_several = True
+    if jax.config.values["jax_compilation_cache_dir"] == STATE.own_cache:
+        jax.config.update("jax_compilation_cache_dir", None)
 
 
 def drop_damaged_entry(warning: str) -> bool:

@@ -3,7 +3,6 @@
 import json
 import platform
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 from tpuml.core.errors import InputError
@@ -20,7 +19,7 @@ def dump(kind: str, format_version: int, content: dict[str, Any], indent: int | 
     return json.dumps({"format": f"tpuml {kind}", "format_version": format_version, **content}, indent=indent) + "\n"
 
 
-def load(text: str, path: Path, kind: str, newest: int, task: str | None = None) -> dict[str, Any]:
+def load(text: str, path: object, kind: str, newest: int, task: str | None = None) -> dict[str, Any]:
     """A header's content, if it is of the kind and task expected, and of a version that this release reads."""
     try:
         header = json.loads(text)

@@ -114,8 +114,9 @@ def save(model: Model, path: files.PathLike) -> None:
 
 
 def paths(source: files.PathLike | None) -> list[Path]:
-    """Where the model that a user names may be."""
-    return [Path(source), Path(source, NAME_IN_RUN)] if source else []
+    """Where the model that a user names may be on this machine."""
+    path = buckets.locate(source) if source else None
+    return [path, path / NAME_IN_RUN] if isinstance(path, Path) else []
 
 
 def load(source: ModelLike, task: str | None = None) -> Model:

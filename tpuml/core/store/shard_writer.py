@@ -1,82 +1,28 @@
 """Writing shards: in parts that any core or machine can make, and that outlive an interruption.
 
-Parts gather in a hidden folder beside the output. Whoever finds them all there moves them in, and writes the manifest.
+Parts gather in a hidden folder: beside a local output, and inside one in a bucket, which may have nothing beside it.
+Whoever finds them all there moves them in, and writes the manifest.
 """
 
 import hashlib
 import json
-import threading
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import suppress
-from dataclasses import asdict, dataclass, field
-from functools import reduce
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import numpy as np
-import safetensors.numpy
-from array_record.python.array_record_module import ArrayRecordWriter
 
 from tpuml.core.errors import InputError, listed
 from tpuml.core.io import buckets, files, outputs
-from tpuml.core.io.progress import tracked
+from tpuml.core.io.urls import StoreError, Url
 from tpuml.core.runtime import process
 from tpuml.core.settings import Share
 from tpuml.core.store import headers
-from tpuml.core.store.shards import FORMAT_VERSION, MANIFEST, Item, Record, Shards
+from tpuml.core.store.shard_parts import NOTE, Job, Maker, Part, Recipe, finished, merged
+from tpuml.core.store.shards import FORMAT_VERSION, MANIFEST, Shards
 
 PART_BYTES = 2**20
 PART_JOBS = 256
 """A part ends once its inputs reach this size or number."""
-_NOTE = "part.json"
-"""Written last in a part's folder."""
-
-Statistics = dict[str, Any]
-
-
-class Job(NamedTuple):
-    split: str
-    source: Any
-    reads: Sequence[Path]
-    """A part is made again if one of its files has changed since. A job that names none is always made again."""
-
-
-class Entry(NamedTuple):
-    """What a job adds. One without records is left out, and counted."""
-
-    name: str
-    sizes: Mapping[str, int] = {}
-    records: Iterable[Record] = ()
-    statistics: Statistics | None = None
-    extras: Mapping[str, bytes] = {}
-    """Further files for the folder, by their relative names."""
-    also_read: Sequence[Path] = ()
-    """Files that the job turned out to need, besides its `reads`. A change to one also makes the part again."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Recipe:
-    task: str
-    make: Callable[[Job], Entry]
-    options: Mapping[str, Any]
-    """All else that the entries depend on."""
-    merge: Callable[[Statistics, Statistics], Statistics] = lambda first, _: first
-    left_out_because: str = ""
-    threads: int = 1
-
-
-@dataclass
-class _Part:
-    stamps: list[list[int]]
-    sha256: str = ""
-    files: dict[str, int] = field(default_factory=dict)
-    extras: list[str] = field(default_factory=list)
-    items: list[dict[str, Any]] = field(default_factory=list)
-    left_out: list[str] = field(default_factory=list)
-    statistics: Statistics | None = None
-    also_read: dict[str, int | None] = field(default_factory=dict)
+_DRAFTS = ".partial"
 
 
 def path_jobs(splits: Mapping[str, Sequence[Path]]) -> list[Job]:
@@ -93,29 +39,30 @@ def write(
     share = (share or Share()).checked()
     groups = _groups(jobs)
     process.claim_records()
-    beside = out if buckets.is_remote(out) else out.resolve()
-    drafts = beside.parent / f".{beside.name}.partial"
+    drafts = out / _DRAFTS if isinstance(out, Url) else out.resolve().parent / f".{out.resolve().name}{_DRAFTS}"
     _refuse_foreign_content(out, drafts)
-    if not buckets.is_remote(out):
-        replaced = [out / name for name in buckets.contents(out)]
+    if isinstance(out, Path):
+        replaced = [out / name for name in _contents(out)]
         outputs.refuse_inputs(replaced, (path for job in jobs for path in job.reads))
     folders = [drafts / f"{index:05}-{_key(recipe, group)}" for index, group in enumerate(groups)]
     try:
-        _Maker(recipe).run(list(zip(folders, groups, strict=True))[share.process_id :: share.processes], progress)
+        Maker(recipe).run(list(zip(folders, groups, strict=True))[share.process_id :: share.processes], progress)
+    except StoreError:
+        raise
     except BaseException:
-        if share.processes == 1 and not any(map(_finished, folders)):
+        if share.processes == 1 and not any(map(finished, folders)):
             buckets.remove_folder(drafts)
         raise
-    parts = {folder: part for folder in folders if (part := _finished(folder))}
+    parts = {folder: part for folder in folders if (part := finished(folder))}
     if len(parts) < len(groups):
         warnings.warn(f"{len(groups) - len(parts)} parts are left for the other processes", stacklevel=3)
         return out
     try:
-        _assemble(out, recipe, parts)
+        _assemble(out, drafts, recipe, parts)
     except InputError:
-        buckets.remove_folder(drafts)
+        buckets.remove_folder(drafts, NOTE)
         raise
-    buckets.remove_folder(drafts)
+    buckets.remove_folder(drafts, NOTE)
     return out
 
 
@@ -124,12 +71,8 @@ def _key(recipe: Recipe, jobs: list[Job]) -> str:
     return hashlib.sha256(json.dumps([recipe.task, recipe.options, inputs], default=str).encode()).hexdigest()[:16]
 
 
-def _stamp(path: Path) -> int | None:
-    return path.stat().st_mtime_ns if path.exists() else None
-
-
-def _finished(folder: buckets.Location) -> _Part | None:
-    return _Part(**json.loads((folder / _NOTE).read_text())) if (folder / _NOTE).exists() else None
+def _contents(out: buckets.Location) -> dict[str, int]:
+    return {name: size for name, size in buckets.sizes(out).items() if not name.startswith(f"{_DRAFTS}/")}
 
 
 def _groups(jobs: Sequence[Job]) -> list[list[Job]]:
@@ -151,87 +94,17 @@ def _refuse_foreign_content(out: buckets.Location, drafts: buckets.Location) -> 
     if (out / MANIFEST).exists():
         manifest = Shards(out).manifest
         ours |= {*manifest["files"], *manifest["extras"]}
-    for name in buckets.contents(drafts):  # they may have been half moved in
-        if name.endswith(_NOTE) and (part := _finished((drafts / name).parent)):
-            ours |= {*part.files, *part.extras}
-    if foreign := [name for name in buckets.contents(out) if name not in ours]:
-        raise InputError(f"{out}: holds {foreign[0]}, which `prepare` did not write; name a new or empty folder")
+    foreign = _contents(out).keys() - ours
+    for folder in drafts.iterdir() if foreign and drafts.exists() else ():  # they may have been half moved in
+        if part := finished(folder):
+            foreign -= {*part.files, *part.extras}
+    if foreign:
+        raise InputError(f"{out}: holds {min(foreign)}, which `prepare` did not write; name a new or empty folder")
 
 
-class _Maker:
-    def __init__(self, recipe: Recipe) -> None:
-        self.recipe = recipe
-        self._stopped = threading.Event()
-
-    def run(self, groups: list[tuple[buckets.Location, list[Job]]], progress: bool) -> None:
-        with ThreadPoolExecutor(self.recipe.threads) as pool:
-            try:
-                futures = [pool.submit(self._make, *group) for group in groups]
-                for future in tracked(as_completed(futures), "preparing", progress, len(futures)):
-                    future.result()
-            finally:
-                self._stopped.set()
-
-    def _make(self, folder: buckets.Location, jobs: list[Job]) -> None:
-        part = _Part([[path.stat().st_mtime_ns for path in job.reads] for job in jobs])
-        before = _finished(folder)
-        unchanged = before and all(_stamp(Path(name)) == stamp for name, stamp in before.also_read.items())
-        if self._stopped.is_set() or (before and unchanged and before.stamps == part.stamps and all(part.stamps)):
-            return
-        buckets.remove_folder(folder)
-        folder.mkdir(parents=True, exist_ok=True)
-        with buckets.staged(draft := folder / "draft") as local:
-            writer = ArrayRecordWriter(str(local), "group_size:1")
-            digest = hashlib.sha256()
-            try:
-                for job in jobs:
-                    if self._stopped.is_set():
-                        return
-                    self._add(folder, part, job, writer, digest)
-            finally:
-                _writing(writer.close, draft)
-        part.sha256 = digest.hexdigest()
-        name = f"shard-{folder.name[:5]}-{part.sha256[:12]}.array_record"
-        part.files = {name: buckets.size(draft) or 0}
-        part.items = [{**item, "file": name} for item in part.items]
-        draft.replace(folder / name)
-        buckets.write_text(folder / _NOTE, json.dumps(asdict(part)))
-
-    def _add(self, folder: buckets.Location, part: _Part, job: Job, writer: ArrayRecordWriter, digest: Any) -> None:
-        entry = self.recipe.make(job)
-        count = 0
-        part.also_read |= {str(path.absolute()): _stamp(path) for path in entry.also_read}
-        for record in entry.records:
-            data = safetensors.numpy.save({key: np.asarray(value, order="C") for key, value in record.items()})
-            _writing(writer.write, folder, data)
-            digest.update(job.split.encode() + data)
-            count += 1
-        if not count:
-            part.left_out.append(entry.name)
-            return
-        first = sum(item["records"] for item in part.items)
-        sizes = {k: int(v) for k, v in entry.sizes.items()}
-        part.items.append(asdict(Item(entry.name, job.split, "", first, count, sizes)))
-        part.statistics = _merged(self.recipe, [part.statistics, entry.statistics])
-        for name, content in entry.extras.items():
-            with buckets.staged(folder / name) as local:
-                files.write_bytes(local, content)
-            part.extras.append(name)
-
-
-def _writing(call: Callable[..., None], where: buckets.Location, *arguments: bytes) -> None:
-    try:
-        call(*arguments)
-    except RuntimeError as error:
-        raise OSError(f"{where}: could not be written ({str(error)[:200]}); free some space and run again") from None
-
-
-def _merged(recipe: Recipe, statistics: list[Statistics | None]) -> Statistics | None:
-    given = [entry for entry in statistics if entry]
-    return reduce(recipe.merge, given) if given else None
-
-
-def _assemble(out: buckets.Location, recipe: Recipe, made: dict[buckets.Location, _Part]) -> None:
+def _assemble(
+    out: buckets.Location, drafts: buckets.Location, recipe: Recipe, made: dict[buckets.Location, Part]
+) -> None:
     parts = list(made.values())
     items = [item for part in parts for item in part.items]
     left_out = [n for part in parts for n in part.left_out]
@@ -246,20 +119,24 @@ def _assemble(out: buckets.Location, recipe: Recipe, made: dict[buckets.Location
         "task": recipe.task,
         "counts": {**counts, "left_out": len(left_out), "records": sum(item["records"] for item in items)},
         "sha256": hashlib.sha256("".join(part.sha256 for part in parts).encode()).hexdigest(),
-        "statistics": _merged(recipe, [part.statistics for part in parts]) or {},
+        "statistics": merged(recipe, [part.statistics for part in parts]) or {},
         "files": {name: length for part in parts for name, length in part.files.items()},
         "extras": extras,
         "items": items,
     }
     names = {name: folder for folder, part in made.items() for name in (*part.files, *part.extras)}
+    waiting = {name.partition("/")[2] for name in buckets.sizes(drafts)}
+    earlier = _contents(out).keys()
+    if missing := names.keys() - waiting - earlier:
+        raise InputError(f"{out}: {min(missing)} was removed while the shards were made; run the command again")
     for name, folder in names.items():
-        (out / name).parent.mkdir(parents=True, exist_ok=True)
-        with suppress(FileNotFoundError):  # moved already, before an interruption or by another machine
-            if not buckets.is_remote(out):
-                files.copy_permissions(out / name, folder / name)
-            (folder / name).replace(out / name)
+        try:
+            buckets.take_over(folder / name, out / name)
+        except FileNotFoundError:
+            if not (out / name).exists():  # else it was moved before an interruption, or by another machine
+                raise
     buckets.write_text(out / MANIFEST, headers.dump("shards", FORMAT_VERSION, manifest))
-    for name in set(buckets.contents(out)) - {MANIFEST, *names}:
+    for name in earlier - {MANIFEST, *names}:
         (out / name).unlink(missing_ok=True)
     if left_out:
         warnings.warn(f"left out, as {recipe.left_out_because}: {listed(left_out)}", stacklevel=4)

@@ -7,7 +7,7 @@ of named arrays in safetensors encoding.
 import tempfile
 import threading
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from array_record.python.array_record_module import ArrayRecordReader
 
 from tpuml.core.errors import InputError
 from tpuml.core.io import buckets, files
+from tpuml.core.io.urls import StoreError, Url
 from tpuml.core.runtime import process
 from tpuml.core.store import headers
 
@@ -60,36 +61,45 @@ class Shards:
             raise InputError(f"{path}: is damaged ({error}); copy it again, or run `prepare` again") from None
         self.train = [item for item in items if item.split == "train"]
         self.valid = [item for item in items if item.split == "valid"]
-        self._lock = threading.Lock()
+        self._locks = {item.file: threading.Lock() for item in items}
+        self._copies = tempfile.TemporaryDirectory() if isinstance(self.folder, Url) else None
+        self._outage: StoreError | None = None
         self._reader = lru_cache(_OPEN_FILES)(self._open)
         self.read_small = lru_cache(_KEPT_RECORDS)(self.read)
         """`read` for records of a few kilobytes, of which the latest are kept. They must not be changed."""
 
     def checked(self) -> "Shards":
         """These shards, if every file is there at its full length. Other damage shows when a record is read."""
+        sizes = buckets.sizes(self.folder)
         for name, length in self.manifest["files"].items():
-            if (found := buckets.size(self.folder / name)) != length:
+            if (found := sizes.get(name)) != length:
                 fault = "is missing" if found is None else "is damaged"
                 raise InputError(f"{self.folder / name}: {fault}; copy it again, or run `prepare` again")
         return self
 
-    @cached_property
-    def _copies(self) -> tempfile.TemporaryDirectory[str]:
-        return tempfile.TemporaryDirectory()
+    def _local(self, name: str) -> Path:
+        path = self.folder / name
+        if isinstance(path, Path):
+            return path
+        assert self._copies
+        local = Path(self._copies.name, name)
+        if not local.exists():
+            if self._outage:  # each waiting thread would sit it out again
+                raise self._outage
+            try:
+                path.download(local)
+            except StoreError as error:
+                self._outage = error
+                raise
+        return local
 
     def _open(self, name: str) -> ArrayRecordReader:
         process.claim_records()
-        path = self.folder / name
-        if buckets.is_remote(path):
-            remote = path
-            path = Path(self._copies.name, name)
-            if not path.exists():
-                buckets.copy(remote, path)
-        return ArrayRecordReader(str(files.existing(path)), "readahead_buffer_size:0,max_parallelism:0")
+        return ArrayRecordReader(str(files.existing(self._local(name))), "readahead_buffer_size:0,max_parallelism:0")
 
     def read(self, item: Item, record: int = 0) -> Record:
         try:
-            with self._lock:
+            with self._locks[item.file]:
                 [data] = self._reader(item.file).read([item.first + record])
             return safetensors.numpy.load(data)
         except InputError:

@@ -94,7 +94,7 @@ def _checkpointer() -> ocp.Checkpointer:
 
 def _checksum(folder: Path) -> str:
     digest = hashlib.sha256()
-    for name in buckets.contents(folder):
+    for name in buckets.sizes(folder):
         digest.update(name.encode() + (folder / name).read_bytes())
     return digest.hexdigest()
 

@@ -1,17 +1,35 @@
-"""A run's two logs: `metrics.jsonl`, and TensorBoard events."""
+"""A run's two logs: `metrics.jsonl`, and TensorBoard events.
+
+A bucket cannot append. There, each checkpoint adds a file of events, and a piece of the metrics named by its offset.
+"""
 
 import json
 import os
+import shutil
 import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from tpuml.core.io import files
+
 METRICS = "metrics.jsonl"
+PIECES = "metrics.pieces"
+
+
+def join_pieces(folder: Path) -> None:
+    """Add to the metrics what only the pieces have, and remove those."""
+    pieces = sorted((folder / PIECES).glob("[0-9]*.jsonl"))
+    for piece in pieces:
+        with (folder / METRICS).open("ab") as metrics:
+            if (known := metrics.tell() - int(piece.stem)) >= 0:
+                metrics.write(piece.read_bytes()[known:])
+    shutil.rmtree(folder / PIECES, ignore_errors=True)
 
 
 def logged_steps(folder: Path) -> int:
@@ -26,20 +44,35 @@ class Logs:
 
     def __init__(self, folder: Path, step: int) -> None:
         from tensorboardX.proto import event_pb2  # slow, and `info` does without
-        from tensorboardX.record_writer import RecordWriter
 
         self._folder = folder
         self._event = event_pb2.Event
         with self._writing():
             self._metrics = (folder / METRICS).open("a+b")
             self._metrics.seek(0)
-            self._metrics.truncate(sum(map(len, islice(self._metrics, step))))
+            self._cut_at = self._metrics.truncate(sum(map(len, islice(self._metrics, step))))
             (folder / "events").mkdir(exist_ok=True)
-            name = f"events.out.tfevents.{int(time.time())}.{uuid.uuid4().hex[:8]}"
-            self._events = RecordWriter(str(folder.resolve() / "events" / name))
-            restart = {"step": step + 1, "session_log": {"status": "START"}}  # TensorBoard then drops later steps
-            for content in ({"file_version": "brain.Event:2"}, restart):
-                self._events.write(self._event(wall_time=time.time(), **content).SerializeToString())
+            stem = f"events/events.out.tfevents.{int(time.time())}.{uuid.uuid4().hex[:8]}"
+            self._names = (f"{stem}.{number:06}" for number in count())
+            self._begin_events({"step": step + 1, "session_log": {"status": "START"}})  # TensorBoard drops later steps
+
+    def _begin_events(self, *first: dict[str, Any]) -> None:
+        from tensorboardX.record_writer import RecordWriter
+
+        self.open_events = next(self._names)
+        self._events = RecordWriter(str(self._folder.resolve() / self.open_events))
+        for content in ({"file_version": "brain.Event:2"}, *first):
+            self._events.write(self._event(wall_time=time.time(), **content).SerializeToString())
+
+    def cut(self) -> None:
+        """Put all that was logged since the last cut into files that will not change."""
+        with self._writing():
+            self._metrics.seek(self._cut_at)
+            piece = self._metrics.read()
+            files.write_bytes(self._folder / PIECES / f"{self._cut_at:015}.jsonl", piece)
+            self._cut_at += len(piece)
+            self._events.close()
+            self._begin_events()
 
     def write(self, step: int, metrics: dict[str, float], pictures: dict[str, np.ndarray]) -> None:
         from tensorboardX.summary import image

@@ -1,19 +1,21 @@
 """What a model hands to the trainer."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import numpy as np
 
+from tpuml.core.runtime import kernels
 from tpuml.core.settings import Training
 from tpuml.core.store.model_file import Model
 from tpuml.core.values import Tree
 
 Metrics = dict[str, Any]
+T = TypeVar("T")
 
 
 class Plan(NamedTuple):
@@ -27,6 +29,16 @@ class Plan(NamedTuple):
     """The batch is filled up to at least this many."""
     first: int = 0
     """For `load`: the position of its first slot in the whole batch."""
+    spare: int = 0
+    """For `load`: how many of its last slots are such copies. They weigh nothing, so any finite content will do."""
+
+    def each(self, function: Callable[[Any], T]) -> list[T]:
+        """The function of each real record, on all cores; of one copy if there is none. See `filled`."""
+        return kernels.side_by_side(function, self.records[: max(1, len(self.records) - self.spare)])
+
+    def filled(self, slots: list[T]) -> list[T]:
+        """The results of `each`, with the first in every spare slot."""
+        return slots + slots[:1] * (len(self.records) - len(slots))
 
 
 class Batch(NamedTuple):
@@ -56,7 +68,7 @@ class Objective(ABC):
     settings: Training
     data: str
     """A fingerprint of the data, so that a run is not continued on other data."""
-    may_change: tuple[str, ...] = ("steps", "checkpoint_every", "profile")
+    may_change: tuple[str, ...] = ("steps", "checkpoint_every", "precision", "profile")
     """The settings that may differ when a run is continued."""
 
     @property
@@ -78,7 +90,7 @@ class Objective(ABC):
 
     @abstractmethod
     def load(self, plan: Plan) -> Any:
-        """Read and pad them, ahead of time and on another thread. The result goes to `make_batch`."""
+        """Read and pad them, ahead of time and several steps at once. The result goes to `make_batch`."""
 
     def make_batch(self, weights: Tree, state: Tree, loaded: Any, step: int) -> tuple[Batch, Tree, Metrics]:
         """The batch, the new state and any metrics, given the current weights on this process's devices.

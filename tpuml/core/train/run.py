@@ -1,7 +1,7 @@
 """A run's folder: its settings, checkpoints, logs and best model. Only the first process opens it."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import MISSING, asdict, fields, is_dataclass
@@ -23,42 +23,69 @@ SETTINGS = "settings.json"
 
 
 class Run:
-    """An open run. `step` and `state` are those of its newest sound checkpoint, and its logs end there too."""
+    """An open run. `step` and `state` are those of its newest sound checkpoint, and its logs end there too.
+
+    After a fault, `save` and `log` do nothing, and `end` raises it. So the other processes can be stopped in step.
+    """
 
     def __init__(self, space: buckets.Workspace, fresh: Tree, resources: ExitStack) -> None:
         self.folder = space.local
+        self.failure: Exception | None = None
         self._space = space
+        logs.join_pieces(self.folder)
         self.step, self.state = checkpoints.restore(self.folder, fresh, logs.logged_steps(self.folder))
         self._logs = resources.enter_context(closing(logs.Logs(self.folder, self.step)))
         self._saver = resources.enter_context(ThreadPoolExecutor(1))
         self._saving: Future[None] | None = None
-        space.push(checkpoints.SUMMARY)
+        space.push(checkpoints.SUMMARY, without=[self._logs.open_events])
 
     def save(self, step: int, state: Tree, model: Model) -> None:
         """Start saving a checkpoint and the best model in the background. The arrays must not change afterwards."""
-        self.wait()
-        self._saving = self._saver.submit(self._save, step, state, model)
+        self._wait()
+        with self._failure_noted():
+            if not self.failure:
+                if self._space.remote:
+                    self._logs.cut()
+                self._saving = self._saver.submit(self._save, step, state, model)
 
     def _save(self, step: int, state: Tree, model: Model) -> None:
         self._logs.sync()
         checkpoints.save(self.folder, step, state)
-        self.keep(model)
-
-    def keep(self, model: Model) -> None:
         model_file.save(model, self.folder / model_file.NAME_IN_RUN)
-        self._space.push(checkpoints.SUMMARY)
+        self._space.push(checkpoints.SUMMARY, without=[logs.METRICS, self._logs.open_events])
 
-    def wait(self) -> None:
-        """Until the last save is done. Its error, if any, is raised here."""
-        saving = self._saving
-        self._saving = None
-        if saving:
-            saving.result()
+    def end(self, model: Model, conclude: Callable[[Path], None]) -> None:
+        """Leave whole logs, the model, and what `conclude` writes in the folder."""
+        self._wait()
+        if self.failure:
+            raise self.failure
+        logs.join_pieces(self.folder)
+        # The last process may have died between the last checkpoint and its model.
+        model_file.save(model, self.folder / model_file.NAME_IN_RUN)
+        conclude(self.folder)
+        self._space.push(checkpoints.SUMMARY, without=[self._logs.open_events])
 
     def log(self, step: int, metrics: dict[str, float], pictures: dict[str, np.ndarray]) -> None:
         if self._saving and self._saving.done():
-            self.wait()
-        self._logs.write(step, metrics, pictures)
+            self._wait()
+        with self._failure_noted():
+            if not self.failure:
+                self._logs.write(step, metrics, pictures)
+
+    def _wait(self) -> None:
+        """Until the last save is done."""
+        saving = self._saving
+        self._saving = None
+        with self._failure_noted():
+            if saving:
+                saving.result()
+
+    @contextmanager
+    def _failure_noted(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, InputError) as error:
+            self.failure = error
 
 
 @contextmanager
@@ -69,6 +96,7 @@ def open_run(folder: files.PathLike, objective: Objective, fresh: Tree, parts: t
     with ExitStack() as resources:
         busy = f"{folder}: another process is training this run; wait for it or stop it"
         space = resources.enter_context(buckets.exclusive(folder, busy))
+        space.pull((logs.METRICS, logs.PIECES, checkpoints.FOLDER))
         content = {
             "task": objective.task,
             "data": objective.data,
@@ -120,5 +148,5 @@ def describe(folder: buckets.Location) -> dict[str, Any]:
     return {**_header(folder), "step": newest["step"], "weights_sha256": newest["weights_sha256"]}
 
 
-def _header(folder: Path, task: str | None = None) -> dict[str, Any]:
+def _header(folder: buckets.Location, task: str | None = None) -> dict[str, Any]:
     return headers.load(buckets.read_text(folder / SETTINGS), folder / SETTINGS, "run", FORMAT_VERSION, task)

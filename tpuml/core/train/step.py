@@ -53,6 +53,7 @@ class Stepper:
     """Updates an objective's weights on all devices of all processes."""
 
     def __init__(self, objective: Objective, devices: Sequence[jax.Device] | None = None) -> None:
+        platforms.check_precision(objective.settings.precision)
         self.objective = objective
         self.parallel = DataParallel(devices or jax.devices())
         self.optimiser = make_optimiser(objective.settings)
@@ -74,7 +75,7 @@ class Stepper:
         first = each * list(mesh.devices.flat).index(mesh.local_devices[0])
         slots = first + np.arange(each * len(mesh.local_devices))
         real = slots < len(plan.records)
-        own = Plan(step, plan.bucket, [plan.records[slot] for slot in slots * real], len(slots), first)
+        own = Plan(step, plan.bucket, [plan.records[slot] for slot in slots * real], len(slots), first, int(sum(~real)))
         return self.objective.load(own), real.astype(np.float32)
 
     def arguments(self, batch: Batch, weight: np.ndarray, step: int, stop: int = 0) -> tuple[Batch, Moment, Any]:

@@ -1,10 +1,13 @@
 """The one training loop."""
 
+import logging
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -28,6 +31,10 @@ with process.root_logger_kept():
 
 _PROFILED = range(3, 9)
 """Steps after the first, so that most compilation is over."""
+_NOTICE_SECONDS = 60
+"""Without a progress bar, as in a detached job, the step is logged this often."""
+_MOST_AHEAD = 16
+"""Steps that are loaded at once. Each may use all cores for its slots."""
 
 _Unlogged = list[tuple[int, Metrics, dict[str, np.ndarray]]]
 
@@ -42,7 +49,10 @@ class Trainer:
         self.stepper = Stepper(objective, devices)
         self.waited = 0.0
         """Seconds that steps, other than the first, have waited for their input."""
-        self._init = Compiled(lambda seed: objective.init(jax.random.key(seed)))
+        self._init = Compiled(self._fresh_weights)
+
+    def _fresh_weights(self, seed: jax.Array) -> Tree:
+        return self.objective.init(jax.random.key(seed))
 
     @own_settings()
     def initial_state(self, init_from: ModelLike | None = None) -> dict[str, Tree]:
@@ -71,14 +81,14 @@ class Trainer:
         init_from: ModelLike | None = None,
         parts: tuple[str, ...] = (),
         progress: bool = False,
-        conclude: Callable[[Tree], None] = lambda _: None,
+        conclude: Callable[[Tree, Path], None] = lambda *_: None,
     ) -> tuple[Model, Tree]:
         """Train, or continue the run in `folder`. Returns the best model and the objective's final state.
 
         After SIGTERM or Ctrl-C, the step is finished and saved before the signal takes its usual course. Either way,
-        `conclude` gets the objective's state.
+        the first process's `conclude` gets the objective's state, and a local folder for further files of the run.
         """
-        if folder and not isinstance(init_from, Model):
+        if folder is not None and not isinstance(init_from, Model):
             outputs.refuse_inputs(model_file.paths(folder), model_file.paths(init_from))
         fresh = self.initial_state(init_from)
         run = None
@@ -86,7 +96,8 @@ class Trainer:
 
             def resume() -> hosts.Arrays:
                 nonlocal run
-                run = resources.enter_context(open_run(folder, self.objective, fresh, parts)) if folder else None
+                if folder is not None:
+                    run = resources.enter_context(open_run(folder, self.objective, fresh, parts))
                 leaves = jax.tree.leaves(run.state if run else fresh)
                 return {"step": np.array(run.step if run else 0), **{str(i): x for i, x in enumerate(leaves)}}
 
@@ -94,14 +105,19 @@ class Trainer:
             first = int(found.pop("step"))
             state = jax.tree.unflatten(jax.tree.structure(fresh), [np.array(found[str(i)]) for i in range(len(found))])
             # Without a folder there is nothing to save, and signals stay the caller's business.
-            received = resources.enter_context(signals.noted() if folder else nullcontext(signals.Received()))
+            received = resources.enter_context(nullcontext(signals.Received()) if folder is None else signals.noted())
             stop = 0
             if first < self.settings.steps and not self.objective.done(state["own"]):
                 stop = self._loop(state, first, run, received, progress and hosts.is_first())
             model = self._export(state)
-            if run:  # the last process may have died between the last checkpoint and its model
-                run.keep(model)
-            conclude(state["own"])
+
+            def end() -> hosts.Arrays:
+                if run:
+                    run.end(model, partial(conclude, state["own"]))
+                return {}
+
+            hosts.from_first(end)
+            stop = max(stop, hosts.largest(received.number))  # one may have come after the last step
         if stop:
             signals.end_by(stop)
         return model, state["own"]
@@ -109,25 +125,27 @@ class Trainer:
     def _loop(
         self, state: dict[str, Tree], first: int, run: Run | None, received: signals.Received, progress: bool
     ) -> int:
-        """Returns the signal that ended it, or 0."""
+        """Returns the signal that ended it, or 0. A run that cannot be written stops all processes as a signal does."""
         settings = self.settings
         objective = self.objective
         stepper = self.stepper
         state["weights"], state["moments"] = stepper.parallel.replicate((state["weights"], state["moments"]))
         unlogged: _Unlogged = []
         stop = 0
+        announced = time.monotonic()
         alone = jax.process_count() == 1
         with self._prefetched(first) as loads, ExitStack() as profile:
             for step, (loaded, weight) in tracked(loads, "training", progress, objective.expected_steps, first):
                 if run and settings.profile and step - first == min(_PROFILED.start, settings.steps - first):
                     profile.enter_context(jax.profiler.trace(run.folder / "profile"))
+                halt = received.number or int(bool(run and run.failure))
                 local = stepper.parallel.local(state["weights"])
                 batch, state["own"], collected = objective.make_batch(local, state["own"], loaded, step)
                 state["weights"], state["moments"], metrics = stepper.compiled(
-                    state["weights"], state["moments"], *stepper.arguments(batch, weight, step, received.number)
+                    state["weights"], state["moments"], *stepper.arguments(batch, weight, step, halt)
                 )
                 # The step before, so that the host does not wait for this one. It tells all processes the same.
-                stop = max(_log(unlogged, run), alone * received.number)
+                stop = max(_log(unlogged, run), alone * (received.number or halt))
                 last = step == settings.steps or objective.done(state["own"])
                 validated, pictures = self._validate(state) if last or step % settings.validate_every == 0 else ({}, {})
                 unlogged.append((step, {**metrics, **collected, **validated}, pictures))
@@ -135,12 +153,13 @@ class Trainer:
                     stop = max(stop, _log(unlogged, run))
                     if run:
                         run.save(step, saved := _copy(state), self._export(saved))
+                if not progress and time.monotonic() - announced > _NOTICE_SECONDS:
+                    logging.getLogger("tpuml").info("step %d of %d", step, objective.expected_steps)
+                    announced = time.monotonic()
                 if step - first == _PROFILED[-1]:
                     profile.close()
                 if last or stop:
                     break
-            if run:
-                run.wait()
         return stop
 
     @contextmanager
@@ -153,7 +172,9 @@ class Trainer:
                 yield step, loaded
 
         steps = grain.MapDataset.range(first + 1, self.settings.steps + 1).map(self.stepper.load)
-        with closing(iter(steps.to_iter_dataset(grain.ReadOptions(num_threads=1, prefetch_buffer_size=4)))) as loads:
+        threads = min(process.cores(), _MOST_AHEAD)
+        options = grain.ReadOptions(num_threads=threads, prefetch_buffer_size=max(threads, 4))
+        with closing(iter(steps.to_iter_dataset(options))) as loads:
             yield timed(loads)
 
     def _validate(self, state: dict[str, Tree]) -> tuple[Metrics, dict[str, np.ndarray]]:

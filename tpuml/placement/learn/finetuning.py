@@ -2,7 +2,7 @@
 
 import hashlib
 from dataclasses import asdict, replace
-from functools import partial
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -57,17 +57,15 @@ def finetune(
         if not design.macro.any():
             raise InputError(f"has no macros to place; name some with {option('nodes')} or {option('free_macros')}")
         objective = FinetuningObjective(extract(design), settings, start, network, from_scratch)
-    target = buckets.locate(out) / f"best{formats.output_suffix(design)}"
-    if not buckets.is_remote(target):
-        outputs.refuse_inputs([target], design.sources)
+    name = f"best{formats.output_suffix(design)}"
+    if isinstance(folder := buckets.locate(out), Path):
+        outputs.refuse_inputs([folder / name], design.sources)
 
     def best_of(state: Tree) -> Placement:
         return to_placement(design, Layout.upright(state["best_corner"]))
 
-    def write_best(state: Tree) -> None:
-        if hosts.is_first():
-            with buckets.staged(target) as path:
-                formats.write(best_of(state), path)
+    def write_best(state: Tree, run: Path) -> None:
+        formats.write(best_of(state), run / name)
 
     init_from = None if from_scratch else start
     _, state = Trainer(objective).fit(out, init_from=init_from, progress=progress, conclude=write_best)
@@ -133,15 +131,18 @@ class FinetuningObjective(Objective):
         lengths = state["lengths"]
         done = int(state["rollouts"])
         samples = range(done, min(settings.rollouts, done + (settings.round if done else settings.buffer)))
-        roll_out = partial(
-            sampling.rollouts, self._network, sampling.Learned(weights, self._token), self._gridded, settings.seed
-        )
-        for cells in hosts.shared_work(lambda own: list(roll_out(own)), samples):  # type: ignore[arg-type]
-            layout = from_cells(self._macros, self._gridded, cells)
-            length = wirelength(self._macros, layout)
+        policy = sampling.Learned(weights, self._token, settings.precision)
+
+        def roll_out(own: range) -> list[np.ndarray]:
+            return list(sampling.rollouts(self._network, policy, self._gridded, settings.seed, own))
+
+        rollouts = hosts.shared_work(roll_out, samples)  # type: ignore[arg-type]
+        corners = hosts.each(lambda cells: from_cells(self._macros, self._gridded, cells).corner, list(rollouts))
+        for cells, corner in zip(rollouts, corners, strict=True):
+            length = wirelength(self._macros, Layout.upright(corner))
             worst = lengths.argmax()
             if length < lengths.min():
-                state["best_corner"] = layout.corner
+                state["best_corner"] = corner
             if length < lengths[worst]:
                 state["cells"][worst] = cells[: self._steps]
                 lengths[worst] = length
@@ -155,9 +156,8 @@ class FinetuningObjective(Objective):
         network = self._network
 
         def of_episode(cells: jax.Array, key: jax.Array) -> imitation.Imitation:
-            return imitation.imitate(
-                network, sampling.Learned(weights, token), episode, cells, network.temperature, key
-            )
+            policy = sampling.Learned(weights, token, self.settings.precision)
+            return imitation.imitate(network, policy, episode, cells, network.temperature, key)
 
         sums = jax.vmap(of_episode)(batch.slots, jax.random.split(key, len(batch.weight)))
         cross_entropy, metrics = imitation.cloning_loss(sums, batch.weight)

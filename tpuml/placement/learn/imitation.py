@@ -13,7 +13,6 @@ from tpuml.placement.macros.netlist import Layout, Macros, as_design, to_placeme
 from tpuml.placement.metrics.wirelength import spanning_tree_length
 from tpuml.placement.policy import rollout
 from tpuml.placement.policy.features import Episode
-from tpuml.placement.policy.network import DecisionTransformer
 from tpuml.placement.policy.sampling import Learned
 from tpuml.placement.settings import Network
 
@@ -33,11 +32,8 @@ def imitate(
     """Replay a demonstration on the device, and score its cells under the policy. A NaN corner is not scored."""
     known = episode.steps.real & ~jnp.isnan(corners[:, 0])
     cells, _, seen, _ = rollout.replay(episode, jnp.nan_to_num(corners))
-    module = DecisionTransformer(network)
-    logits = module.apply(
-        {"params": policy.weights}, policy.token, seen, episode.steps, cells, True, rngs={"dropout": key}
-    )
-    logits = logits.reshape(len(cells), -1) / temperature  # type: ignore[union-attr]
+    logits = policy.apply(network, policy.token, seen, episode.steps, cells, True, rngs={"dropout": key})
+    logits = logits.reshape(len(cells), -1) / temperature
     target = cells[:, 0] * len(episode.blocked) + cells[:, 1]
     log_odds = jax.nn.log_softmax(logits)
     chosen = jnp.sum(log_odds, axis=1, where=jnp.arange(logits.shape[1]) == target[:, None])

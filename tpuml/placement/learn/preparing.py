@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from tpuml.core.errors import InputError, located, option
-from tpuml.core.io import files, npz
+from tpuml.core.io import buckets, files, npz
 from tpuml.core.runtime import kernels
 from tpuml.core.settings import Share, check_naturals
-from tpuml.core.store import shard_writer
+from tpuml.core.store import shard_parts, shard_writer
 from tpuml.core.values import several
 from tpuml.placement import formats
 from tpuml.placement.learn import records
@@ -52,7 +52,7 @@ def prepare(
     processes: int = 1,
     process_id: int = 0,
     progress: bool = False,
-) -> Path:
+) -> buckets.Location:
     """Write each design's macros and episodes of placing them as shards, and return their folder.
 
     Args:
@@ -97,7 +97,7 @@ def prepare(
     if unused := [path for path in shown if not any(path in own for own in owned)]:
         raise InputError(f"{unused[0]}: belongs to none of the designs; start its name with its design's and a dot")
 
-    def make(job: shard_writer.Job) -> shard_writer.Entry:
+    def make(job: shard_parts.Job) -> shard_parts.Entry:
         source = sources[job.source][1]
         design = source if isinstance(source, Design) else formats.read(source, **reading)
         with located(design.name):
@@ -113,16 +113,16 @@ def prepare(
         sizes = {"macros": len(netlist.size), "nets": len(netlist.weight), "slots": incidence.sum(axis=0).max()}
         sizes["pairs"] = (incidence.sum(axis=1) ** 2).sum() // 2
         stored = [records.of_macros(netlist), *map(records.of_episode, corners)]
-        return shard_writer.Entry(design.name, sizes, stored, also_read=design.sources)
+        return shard_parts.Entry(design.name, sizes, stored, also_read=design.sources)
 
     jobs = [
-        shard_writer.Job(split, index, [] if isinstance(source, Design) else [*_siblings(Path(source)), *owned[index]])
+        shard_parts.Job(split, index, [] if isinstance(source, Design) else [*_siblings(Path(source)), *owned[index]])
         for index, (split, source) in enumerate(sources)
     ]
     options = {"episodes": episodes, "expert": expert, "seed": seed, **reading}
     return shard_writer.write(
         out,
-        shard_writer.Recipe(task=TASK, make=make, options=options),
+        shard_parts.Recipe(task=TASK, make=make, options=options),
         jobs,
         Share(processes=processes, process_id=process_id),
         progress,

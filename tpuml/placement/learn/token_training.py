@@ -27,7 +27,10 @@ _HELD_OUT = {"valid": (0.0, 0.05), "test": (0.05, 0.15)}
 """The stretch of each circuit's shuffled edges that training never sees."""
 _JUDGED_CIRCUITS = 32
 
-_embed = Compiled(lambda weights, graph: GraphEncoder().apply({"params": weights}, graph)[0])
+
+@Compiled
+def _embed(weights: Tree, graph: jraph.GraphsTuple) -> Tree:
+    return GraphEncoder().apply({"params": weights}, graph)[0]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,7 +100,7 @@ class TokenObjective(Objective):
         return Plan(step, self._bucket, self.random(step).permutation(count)[: self.settings.circuits].tolist())
 
     def load(self, plan: Plan) -> Batch:
-        return Batch(padding.stack(self._padded([self._circuit(index) for index in plan.records])))
+        return Batch(padding.stack(plan.filled(self._padded(plan.each(self._circuit)))))
 
     def loss(self, weights: Tree, batch: Batch, key: jax.Array) -> tuple[jax.Array, Metrics]:
         """The circuits are joined block-diagonally: pairs across circuits are negatives."""

@@ -14,7 +14,7 @@ from tpuml.core.runtime import padding
 from tpuml.core.settings import checked
 from tpuml.core.store import model_file
 from tpuml.core.store.model_file import Model, ModelLike
-from tpuml.core.store.shards import Item, Shards
+from tpuml.core.store.shards import Shards
 from tpuml.core.train import run
 from tpuml.core.train.objective import Batch, Evaluation, Metrics, Objective, Plan
 from tpuml.core.train.trainer import Trainer
@@ -123,23 +123,22 @@ class PolicyObjective(Objective):
 
     def load(self, plan: Plan) -> Batch:
         (steps,) = plan.bucket
-        slots = []
-        for index, episode in plan.records:
-            item: Item = self._items[index]
+
+        def slot(record: tuple[int, int]) -> tuple[np.ndarray, features.Episode, np.ndarray]:
+            index, episode = record
             _, gridded, token = self._circuit(index)
-            corners = (records.read_episode(self.shards, item, episode)[gridded.order] / gridded.pitch).astype(
-                np.float32
-            )
-            slots.append((token, features.with_steps(gridded.episode, steps), padding.pad_rows(corners[:steps], steps)))
-        return Batch(padding.stack(slots))
+            corners = records.read_episode(self.shards, self._items[index], episode)[gridded.order] / gridded.pitch
+            padded = padding.pad_rows(corners[:steps].astype(np.float32), steps)
+            return token, features.with_steps(gridded.episode, steps), padded
+
+        return Batch(padding.stack(plan.filled(plan.each(slot))))
 
     def loss(self, weights: Tree, batch: Batch, key: jax.Array) -> tuple[jax.Array, Metrics]:
         def of_episode(
             token: jax.Array, episode: features.Episode, corners: jax.Array, key: jax.Array
         ) -> imitation.Imitation:
-            return imitation.imitate(
-                self.settings.network, sampling.Learned(weights, token), episode, corners, 1.0, key
-            )
+            policy = sampling.Learned(weights, token, self.settings.precision)
+            return imitation.imitate(self.settings.network, policy, episode, corners, 1.0, key)
 
         tokens, episodes, corners = batch.slots
         sums = jax.vmap(of_episode)(tokens, episodes, corners, jax.random.split(key, len(batch.weight)))
@@ -150,16 +149,15 @@ class PolicyObjective(Objective):
 
         def rolled_out(index: int) -> tuple[Macros, Layout]:
             netlist, gridded, token = self._circuit(index)
-            cells = next(
-                sampling.rollouts(self.settings.network, sampling.Learned(weights, token), gridded, 0, range(1))
-            )
+            policy = sampling.Learned(weights, token, self.settings.precision)
+            cells = next(sampling.rollouts(self.settings.network, policy, gridded, 0, range(1)))
             return netlist, from_cells(netlist, gridded, cells)
 
         valid = range(len(self.shards.train), len(self._items))
         lengths, pictures = imitation.judge(*rolled_out(valid[0] if valid else 0))
         if not valid:
             return Evaluation(None, lengths, pictures)
-        each = hosts.shared_work(lambda own: [wirelength(*rolled_out(index)) for index in own], valid)
+        each = hosts.each(lambda index: wirelength(*rolled_out(index)), valid)
         cost = float(np.exp(np.mean(np.log(each + 1e-300))))
         return Evaluation(cost, {**lengths, "valid_hpwl": cost}, pictures)
 

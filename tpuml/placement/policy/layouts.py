@@ -33,7 +33,7 @@ def sample(
     learned = None
     if model:
         token = sampling.circuit_token(model.weights["token"], network, netlist, gridded.order)
-        learned = sampling.Learned(model.weights["policy"], token)
+        learned = sampling.Learned(model.weights["policy"], token, trained.precision(model))
     wanted = search.samples or (sampling.BATCH if sampling.BATCH * len(netlist.size) <= _SAMPLED_MACROS else 1)
     layouts = []
     for cells in sampling.rollouts(network, learned, gridded, search.seed, range(wanted), supervisor):

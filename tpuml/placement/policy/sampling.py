@@ -1,19 +1,22 @@
 """Rollouts of the learned and the greedy policy, a batch on each device."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from tpuml.core.runtime import platforms
 from tpuml.core.runtime.clock import Stopwatch
 from tpuml.core.runtime.jit import Compiled, own_settings
 from tpuml.core.runtime.mesh import DataParallel
 from tpuml.core.runtime.padding import AnyArray
 from tpuml.core.runtime.supervisor import Supervisor
+from tpuml.core.settings import Precision
 from tpuml.placement.macros.netlist import Macros
 from tpuml.placement.policy import autoencoder, environment, features, rollout, transformer
 from tpuml.placement.policy.environment import Observation
@@ -27,14 +30,21 @@ _STRETCH_CELLS = 2**21
 """Over all steps and rollouts of a device, between two looks at the clock."""
 
 
-class Learned(NamedTuple):
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Learned:
     weights: Any
     token: AnyArray
+    precision: Precision = field(default="auto", metadata={"static": True})
+
+    def apply(self, network: Network, *arguments: Any, **options: Any) -> Any:
+        with platforms.computing_in(self.precision):
+            return DecisionTransformer(network).apply({"params": self.weights}, *arguments, **options)
 
 
 def init(network: Network, episode: Episode, key: Array) -> Any:
     episode = jax.tree.map(jnp.asarray, episode)
-    step = jax.tree.map(lambda field: field[0], episode.steps)
+    step = jax.tree.map(lambda column: column[0], episode.steps)
     seen = environment.observe(episode, environment.reset(episode), step)
     return DecisionTransformer(network).init(key, jnp.zeros(autoencoder.CHANNELS), seen, step, method="touch")["params"]
 
@@ -45,7 +55,7 @@ def circuit_token(token_weights: Any, network: Network, macros: Macros, order: n
 
 
 def _learned(network: Network, policy: Learned, grid: int, key: Array, noise: Array) -> rollout.Chooser:
-    apply = partial(DecisionTransformer(network).apply, {"params": policy.weights})
+    apply = partial(policy.apply, network)
 
     def draw(memory: tuple[Any, Any], seen: Observation, step: Steps, index: Array) -> tuple[Any, Array]:
         logits, cache = apply(*memory, seen, step, index, method="step")
@@ -65,7 +75,7 @@ def _begin(network: Network, policy: Learned | None, episode: Episode, samples: 
     memory = None
     if policy is not None:
         cache = transformer.empty_cache(network, 2 * min(network.context, len(episode.steps.real)))
-        memory = cache, DecisionTransformer(network).apply({"params": policy.weights}, policy.token, method="circuit")
+        memory = cache, policy.apply(network, policy.token, method="circuit")
     return jax.vmap(lambda _: rollout.Progress(environment.reset(episode), memory))(samples)
 
 

@@ -40,6 +40,7 @@ def download(
         collection: One or several, such as `tile:xla`. By default, all five.
         progress: Show a progress bar.
     """
+    files.refuse_url(out)
     out = Path(out)
     wanted = [name.lower() for name in several(collection)] or COLLECTIONS
     if unknown := [name for name in wanted if name not in COLLECTIONS]:

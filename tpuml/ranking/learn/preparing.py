@@ -1,14 +1,12 @@
 """Labelled graphs to shards."""
 
-from pathlib import Path
-
 import numpy as np
 
 from tpuml.core.errors import InputError, located, option
-from tpuml.core.io import files
+from tpuml.core.io import buckets, files
 from tpuml.core.runtime.process import cores
 from tpuml.core.settings import Share, check_naturals
-from tpuml.core.store import shard_writer
+from tpuml.core.store import shard_parts, shard_writer
 from tpuml.ranking import formats
 from tpuml.ranking.formats import indices as official
 from tpuml.ranking.formats import tpugraphs
@@ -36,7 +34,7 @@ def prepare(
     processes: int = 1,
     process_id: int = 0,
     progress: bool = False,
-) -> Path:
+) -> buckets.Location:
     """Write labelled graphs as shards, and return their folder.
 
     Training graphs keep one row of each distinct config. Failed runs are left out.
@@ -57,7 +55,7 @@ def prepare(
 
     listings = files.find(indices, [".json"]) if indices else []
 
-    def make(job: shard_writer.Job) -> shard_writer.Entry:
+    def make(job: shard_parts.Job) -> shard_parts.Entry:
         graph = formats.read(job.source, collection)
         with located(job.source):
             runtimes(graph)
@@ -67,7 +65,7 @@ def prepare(
             runtime = runtimes(graph)
             extras = {}
             if len(np.unique(runtime[distinct])) < 2:
-                return shard_writer.Entry(str(job.source))
+                return shard_parts.Entry(str(job.source))
             rows = distinct if job.split == "train" else np.arange(len(group))
             if hold_out:
                 if len(distinct) < hold_out + 2:
@@ -82,11 +80,11 @@ def prepare(
         block = max(1, _BLOCK_BYTES // (graph.configs.choice[0].nbytes + 16))
         sizes = {**pruned.sizes, "configs": len(rows), "block": block}
         stored = records.of_graph(pruned, graph.configs.choice[rows], runtime[rows], least[group[rows]], block)
-        return shard_writer.Entry(
+        return shard_parts.Entry(
             graph.name, sizes, stored, statistics(graph, pruned, rows, job.split), extras, listings
         )
 
-    recipe = shard_writer.Recipe(
+    recipe = shard_parts.Recipe(
         task=TASK,
         make=make,
         options={"collection": collection, "indices": indices, "hold_out": hold_out, "seed": seed},

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
 from dataclasses import asdict
 from functools import lru_cache
 
@@ -123,11 +122,7 @@ class RankingObjective(PairwiseObjective):
         if not self.shards.valid:
             return None
         ranker = self.export(weights)
-
-        def judge(items: Sequence[Item]) -> list[list[float]]:
-            return [self._figures(ranker, item) for item in items]
-
-        means = hosts.shared_work(judge, self.shards.valid).mean(axis=0).tolist()
+        means = hosts.each(lambda item: self._figures(ranker, item), self.shards.valid).mean(axis=0).tolist()
         names = ("valid_top_50", "valid_tile_score") if self.is_tile else ("valid_tau",)
         return Evaluation(-means[0], dict(zip(names, means, strict=True)))
 

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from tpuml.core.runtime.kernels import leaf_kernel, uniform
-from tpuml.scheduling.engine import ready_tree
 from tpuml.scheduling.engine.instance import Instance, fits
 from tpuml.scheduling.engine.state import Shop, State, next_end, next_visible
 
@@ -59,11 +58,6 @@ def gather(
     stop = shop.first[group + 1]
     if sole >= 0 and state.free[sole] < shop.least[group]:
         return 0
-    if len(state.urgent):
-        rank = ready_tree.first_fit(
-            instance, shop.tree, state.urgent, state.ranked, state.free, shop.first[group], stop, state.branches
-        )
-        return 0 if rank == ready_tree.NONE else _only(choice, state.ranked[rank])
     count = 0
     startable = 0
     seen = 0

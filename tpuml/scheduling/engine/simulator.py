@@ -1,9 +1,9 @@
 """The list scheduler: one event-driven simulation for rules, sampled orders and the learned policy.
 
-A task is visible once its predecessors have all started, and startable once they have ended and its needs fit. Whenever
-a group changes, its visible tasks are read in priority order. A rule starts the first startable one. The learned policy
-draws among the first few, and among tasks worth waiting for; a task that is waited for holds its needs until the
-group's next change.
+A task is startable once its predecessors have ended and its needs fit. Whenever a group changes, its visible tasks are
+read in priority order. A rule starts all that are startable, in `following.py`. The learned policy looks ahead, and
+sees a task once its predecessors have started. It draws among the first few startable ones, and among tasks worth
+waiting for; a task that is waited for holds its needs until the group's next change.
 """
 
 from typing import NamedTuple
@@ -13,14 +13,13 @@ import numpy as np
 from tpuml.core.runtime.kernels import kernel, leaf_kernel, on_all_cores
 from tpuml.core.runtime.process import cores
 from tpuml.core.runtime.supervisor import Flag, Supervisor, new_flag
-from tpuml.scheduling.engine import choices, ready_tree
+from tpuml.scheduling.engine import choices, following, ready_tree
 from tpuml.scheduling.engine.choices import PRIORITY, SIGNALS, Choice
 from tpuml.scheduling.engine.instance import Instance, fits, ready_time
 from tpuml.scheduling.engine.state import (
     Shop,
     State,
     hide,
-    make_ready,
     mark_changed,
     new_state,
     next_end,
@@ -55,6 +54,7 @@ class _Draws(NamedTuple):
     streams: np.ndarray
     temperature: np.ndarray
     reach: int
+    """0 for a rule, which does not look ahead."""
 
 
 def follow_orders(
@@ -62,17 +62,17 @@ def follow_orders(
 ) -> Samples:
     """The non-delay schedule of each priority order: a task that does not fit is skipped.
 
-    With `reach`, only so many visible tasks are read at a time.
+    With `reach`, it looks ahead as the learned policy does, and reads only so many visible tasks at a time.
     """
     shop = shop_of(instance)
     if reach is None and np.diff(shop.first[:-1]).max(initial=0) > REACH:
         shop = shop._replace(tree=ready_tree.build(instance))
     draws = _Draws(
-        orders=np.ascontiguousarray(orders, np.int32),
+        orders=np.ascontiguousarray(orders, np.uint32),
         coefficients=np.zeros((1, 0, SIGNALS), np.float32),
         streams=np.zeros((len(orders), 1), np.uint64),
         temperature=np.zeros(len(orders)),
-        reach=reach or REACH,
+        reach=reach or 0,
     )
     return _run(instance, shop, draws, False, supervisor)
 
@@ -95,7 +95,7 @@ def draw(
     The coefficients are (1 or samples, tasks, SIGNALS).
     """
     draws = _Draws(
-        orders=np.ascontiguousarray(np.argsort(-coefficients[..., PRIORITY], kind="stable"), np.int32),
+        orders=np.ascontiguousarray(np.argsort(-coefficients[..., PRIORITY], kind="stable"), np.uint32),
         coefficients=np.ascontiguousarray(coefficients, np.float32),
         streams=streams,
         temperature=temperature,
@@ -141,8 +141,12 @@ def _simulate_many(
     parts: int,
 ) -> None:
     for sample in range(part, len(draws.streams), parts):
-        _reset(instance, shop, state, draws.orders[sample % len(draws.orders)], out.start[sample])
-        makespan = _simulate(instance, shop, state, choice, draws, out, sample, halt)
+        order = draws.orders[sample % len(draws.orders)]
+        _reset(instance, shop, state, order)
+        if draws.reach:
+            makespan = _look_ahead(instance, shop, state, choice, draws, out, sample, halt)
+        else:
+            makespan = following.follow(instance, shop, state, out.start[sample], halt)
         if makespan == np.inf:
             return
         out.makespan[sample] = makespan
@@ -150,36 +154,30 @@ def _simulate_many(
 
 
 @leaf_kernel
-def _reset(instance: Instance, shop: Shop, state: State, order: np.ndarray, start: np.ndarray) -> None:
+def _reset(instance: Instance, shop: Shop, state: State, order: np.ndarray) -> None:
     for group in range(instance.groups + 1):
         state.top[group] = shop.first[group]
         state.backlog[group].left = shop.load[group]
         state.backlog[group].queued = 0
         state.backlog[group].busy_until = 0
     for task in order:
-        position = state.top[instance.group[task]]
-        state.top[instance.group[task]] += 1
-        state.ranked[position] = task
+        own = np.uint32(instance.group[task])
+        position = state.top[own]
+        state.top[own] += 1
+        state.ranked[np.uint64(position)] = task
         state.rank[task] = position
-        state.unstarted_before[task] = instance.before.first[task + 1] - instance.before.first[task]
+    for task in range(len(order)):
+        state.awaited[task] = instance.before.first[task + 1] - instance.before.first[task]
         state.ready[task] = 0
     for resource in range(len(state.free)):
         state.free[resource] = instance.capacity[resource]
     state.tally.choices = 0
     state.tally.bound = shop.horizon
     state.tally.log_probability = 0
-    for task in order:
-        if instance.before.first[task + 1] > instance.before.first[task]:
-            continue
-        if instance.group[task] == instance.groups:
-            _start(instance, shop, state, task, 0.0, start)
-        else:
-            show(instance, shop, state, task, 0.0)
-            mark_changed(state, instance.group[task])
 
 
 @leaf_kernel
-def _simulate(
+def _look_ahead(
     instance: Instance, shop: Shop, state: State, choice: Choice, draws: _Draws, out: Samples, sample: int, halt: Flag
 ) -> float:
     """Returns the makespan, or infinity if it is halted."""
@@ -190,6 +188,14 @@ def _simulate(
     start = out.start[sample]
     gradient = out.gradient[sample]
     now = 0.0
+    for task in draws.orders[sample % len(draws.orders)]:
+        if instance.before.first[task + 1] > instance.before.first[task]:
+            continue
+        if instance.group[task] == instance.groups:
+            _start(instance, shop, state, task, now, start)
+        else:
+            _queue(instance, state, task)
+            mark_changed(state, instance.group[task])
     while not halt.raised:
         for group in state.changed[: state.tally.changed]:
             state.is_changed[group] = False
@@ -205,7 +211,8 @@ def _simulate(
                 task = choice.tasks[chosen]
                 startable = state.ready[task] <= now and fits(instance, state.free, task)
                 take_needs(instance, state, task)
-                hide(instance, shop, state, task)
+                hide(state, state.rank[task])
+                state.backlog[group].queued -= instance.area[task]
                 if startable:
                     _start(instance, shop, state, task, now, start)
                 else:
@@ -213,7 +220,7 @@ def _simulate(
                     held += 1
             for task in state.held[:held]:
                 return_needs(instance, state, task)
-                show(instance, shop, state, task, now)
+                _queue(instance, state, task)
         state.tally.changed = 0
         if state.tally.running == 0:
             return now
@@ -225,14 +232,13 @@ def _simulate(
 @leaf_kernel
 def _finish(instance: Instance, shop: Shop, state: State, now: float) -> None:
     """End the tasks whose time is up."""
-    while state.tally.running > 0 and next_end(state) <= now:
+    while next_end(state) <= now:
         task = pop_running(state)
         return_needs(instance, state, task)
         mark_changed(state, instance.group[task])
         for later in instance.after.to[instance.after.first[task] : instance.after.first[task + 1]]:
-            if state.unstarted_before[later] == 0 and state.ready[later] == now:
+            if state.awaited[later] == 0 and state.ready[later] == now:
                 mark_changed(state, instance.group[later])
-                make_ready(shop, state, later)
 
 
 @leaf_kernel
@@ -253,8 +259,8 @@ def _start(instance: Instance, shop: Shop, state: State, task: int, now: float, 
         state.end[task] = start[task] + instance.duration[task]
         push_running(state, task, state.end[task])
         for later in instance.after.to[instance.after.first[task] : instance.after.first[task + 1]]:
-            state.unstarted_before[later] -= 1
-            if state.unstarted_before[later] > 0:
+            state.awaited[later] -= 1
+            if state.awaited[later] > 0:
                 continue
             state.ready[later] = ready_time(instance.before, state.end, later)
             if instance.group[later] == instance.groups:
@@ -262,4 +268,12 @@ def _start(instance: Instance, shop: Shop, state: State, task: int, now: float, 
                 state.stack[depth] = later
                 depth += 1
             else:
-                show(instance, shop, state, later, now)
+                _queue(instance, state, later)
+
+
+@leaf_kernel
+def _queue(instance: Instance, state: State, task: int) -> None:
+    group = instance.group[task]
+    show(state, state.rank[task])
+    state.top[group] = min(state.top[group], state.rank[task])
+    state.backlog[group].queued += instance.area[task]

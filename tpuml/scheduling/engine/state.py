@@ -11,9 +11,11 @@ from tpuml.scheduling.engine.ready_tree import ReadyTree
 
 _BACKLOG = record_type(left=float, queued=float, busy_until=float)
 """Of a group: the area still to start, the visible part of it, and when the started area will be done."""
-_RUNNING = record_type(end=float, task=np.uint32)
-_TALLY = record_type(running=np.int64, changed=np.int64, choices=np.int64, bound=float, log_probability=float)
+_TALLY = record_type(running=np.uint64, changed=np.uint64, choices=np.int64, bound=float, log_probability=float)
 """How many tasks run, groups have changed, and choices were drawn; the makespan's bound; those choices' odds."""
+_ONE = np.uint64(1)
+_WORD = np.uint64(6)
+"""A word has 2**6 bits. Unsigned numbers stay so only beside their like."""
 
 
 class Shop(NamedTuple):
@@ -25,8 +27,12 @@ class Shop(NamedTuple):
     """Each group's resource, or -1 if it has several."""
     least: np.ndarray
     """Each group's smallest need."""
+    need: np.ndarray
+    """What each task needs of its group's sole resource, if it has one."""
     follower: np.ndarray
     """Each task's most critical successor, or -1."""
+    sources: np.ndarray
+    """The tasks without predecessors."""
     load: np.ndarray
     unit: float
     horizon: float
@@ -47,7 +53,8 @@ class State(NamedTuple):
     """With `urgent`: the ready tasks in the shop's tree, and room to search it."""
     top: np.ndarray
     """No task of a group is visible before this position."""
-    unstarted_before: np.ndarray
+    awaited: np.ndarray
+    """Predecessors that still keep each task from being visible."""
     ready: np.ndarray
     """Each visible task's ready time."""
     end: np.ndarray
@@ -55,7 +62,8 @@ class State(NamedTuple):
     free: np.ndarray
     backlog: np.ndarray
     running: np.ndarray
-    """A binary heap, by end."""
+    running_end: np.ndarray
+    """With `running`, a binary heap from slot 1 on. Slot 0 holds minus infinity, and spare slots infinity."""
     stack: np.ndarray
     changed: np.ndarray
     is_changed: np.ndarray
@@ -77,7 +85,9 @@ def shop_of(instance: Instance) -> Shop:
         first=np.concatenate([[0], np.cumsum(np.bincount(instance.group, minlength=groups))]),
         sole=sole,
         least=least,
+        need=np.bincount(instance.need_task, instance.amount, len(path)).astype(float),
         follower=follower,
+        sources=np.flatnonzero(np.diff(instance.before.first) == 0).astype(np.uint32),
         load=load,
         unit=instance.unit,
         horizon=max(load.max(), path.max(initial=0)) or 1.0,
@@ -90,20 +100,21 @@ def new_state(instance: Instance, shop: Shop) -> State:
     groups = instance.groups + 1
     return State(
         ranked=np.empty(tasks, np.uint32),
-        rank=np.empty(tasks, np.int32),
+        rank=np.empty(tasks, np.uint32),
         visible=np.zeros(tasks // 64 + 1, np.uint64),
         any_visible=np.zeros(tasks // 64**2 + 2, np.uint64),
         urgent=np.full(2 * len(shop.tree.least), ready_tree.NONE, np.int32),
         branches=np.empty(ready_tree.STACK, np.int64),
         top=np.empty(groups, np.int64),
-        unstarted_before=np.empty(tasks, np.int32),
+        awaited=np.empty(tasks, np.int32),
         ready=np.empty(tasks),
         end=np.empty(tasks),
         free=np.empty(len(instance.capacity)),
         backlog=records(_BACKLOG, groups),
-        running=records(_RUNNING, tasks),
+        running=np.empty(tasks + 2, np.uint32),
+        running_end=np.concatenate([[-np.inf], np.full(tasks + 1, np.inf)]),
         stack=np.empty(tasks, np.uint32),
-        changed=np.empty(groups, np.uint32),
+        changed=np.empty(groups + 1, np.uint32),
         is_changed=np.zeros(groups, np.bool_),
         held=np.empty(tasks, np.uint32),
         tally=record(_TALLY),
@@ -123,44 +134,29 @@ def return_needs(instance: Instance, state: State, task: int) -> None:
 
 
 @leaf_kernel
-def show(instance: Instance, shop: Shop, state: State, task: int, now: float) -> None:
-    position = state.rank[task]
-    group = instance.group[task]
-    state.visible[position >> 6] |= _bit(position)
-    state.any_visible[position >> 12] |= _bit(position >> 6)
-    state.top[group] = min(state.top[group], position)
-    state.backlog[group].queued += instance.area[task]
-    if state.ready[task] <= now:
-        make_ready(shop, state, task)
+def show(state: State, position: int) -> None:
+    at = np.uint64(position)
+    state.visible[at >> _WORD] |= _bit(at)
+    state.any_visible[at >> _WORD >> _WORD] |= _bit(at >> _WORD)
 
 
 @leaf_kernel
-def make_ready(shop: Shop, state: State, task: int) -> None:
-    position = state.rank[task]
-    if len(state.urgent) and state.visible[position >> 6] & _bit(position):
-        ready_tree.update(shop.tree, state.urgent, task, position)
-
-
-@leaf_kernel
-def hide(instance: Instance, shop: Shop, state: State, task: int) -> None:
-    position = state.rank[task]
-    state.visible[position >> 6] ^= _bit(position)
-    if state.visible[position >> 6] == 0:
-        state.any_visible[position >> 12] ^= _bit(position >> 6)
-    state.backlog[instance.group[task]].queued -= instance.area[task]
-    if len(state.urgent):
-        ready_tree.update(shop.tree, state.urgent, task, ready_tree.NONE)
+def hide(state: State, position: int) -> None:
+    at = np.uint64(position)
+    left = state.visible[at >> _WORD] ^ _bit(at)
+    state.visible[at >> _WORD] = left
+    state.any_visible[at >> _WORD >> _WORD] ^= _bit(at >> _WORD) * np.uint64(left == 0)
 
 
 @leaf_kernel
 def next_visible(state: State, position: int, stop: int) -> int:
     """The first visible position from this one on; `stop` or more if there is none before that."""
     while position < stop:
-        bits = state.visible[position >> 6] >> np.uint64(position & 63)
+        bits = state.visible[np.uint64(position >> 6)] >> np.uint64(position & 63)
         if bits:
             return position + lowest_bit(bits)
         word = (position >> 6) + 1
-        words = state.any_visible[word >> 6] >> np.uint64(word & 63)
+        words = state.any_visible[np.uint64(word >> 6)] >> np.uint64(word & 63)
         position = (word + lowest_bit(words) if words else (word | 63) + 1) << 6
     return position
 
@@ -168,48 +164,53 @@ def next_visible(state: State, position: int, stop: int) -> int:
 @leaf_kernel
 def _bit(position: int) -> int:
     """A position's bit in its word."""
-    return np.uint64(1) << np.uint64(position & 63)
+    return _ONE << (position & np.uint64(63))
 
 
 @leaf_kernel
 def mark_changed(state: State, group: int) -> None:
-    if not state.is_changed[group]:
-        state.is_changed[group] = True
-        state.changed[state.tally.changed] = group
-        state.tally.changed += 1
+    """Without a branch, which the processor could not predict."""
+    state.changed[state.tally.changed] = group
+    state.tally.changed += np.uint64(not state.is_changed[np.uint32(group)])
+    state.is_changed[np.uint32(group)] = True
 
 
 @leaf_kernel
 def next_end(state: State) -> float:
-    """Of the running tasks, of which there must be one."""
-    return state.running[0].end
+    """Of the running tasks; infinity if there is none."""
+    return state.running_end[1]
 
 
 @leaf_kernel
 def push_running(state: State, task: int, end: float) -> None:
-    heap = state.running
+    ends = state.running_end
+    state.tally.running += _ONE
     slot = state.tally.running
-    state.tally.running += 1
-    while slot > 0 and heap[(slot - 1) >> 1].end > end:
-        heap[slot] = heap[(slot - 1) >> 1]
-        slot = (slot - 1) >> 1
-    heap[slot].task = task
-    heap[slot].end = end
+    while ends[slot >> _ONE] > end:
+        ends[slot] = ends[slot >> _ONE]
+        state.running[slot] = state.running[slot >> _ONE]
+        slot >>= _ONE
+    ends[slot] = end
+    state.running[slot] = task
 
 
 @leaf_kernel
 def pop_running(state: State) -> int:
     """The task that ends first."""
-    heap = state.running
-    state.tally.running -= 1
-    size = state.tally.running
-    first = heap[0].task
-    slot = 0
-    while 2 * slot + 1 < size:
-        child = 2 * slot + 1 + (2 * slot + 2 < size and heap[2 * slot + 2].end < heap[2 * slot + 1].end)
-        if heap[child].end >= heap[size].end:
+    ends = state.running_end
+    last = state.tally.running
+    state.tally.running -= _ONE
+    first = state.running[1]
+    end = ends[last]
+    slot = _ONE
+    while slot + slot < last:
+        child = slot + slot + np.uint64(ends[slot + slot + _ONE] < ends[slot + slot])
+        if ends[child] >= end:
             break
-        heap[slot] = heap[child]
+        ends[slot] = ends[child]
+        state.running[slot] = state.running[child]
         slot = child
-    heap[slot] = heap[size]
+    ends[slot] = end
+    state.running[slot] = state.running[last]
+    ends[last] = np.inf
     return first

@@ -1,13 +1,12 @@
 """Problems to shards."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from tpuml.core.errors import InputError
-from tpuml.core.io import files
+from tpuml.core.io import buckets, files
 from tpuml.core.settings import Share
-from tpuml.core.store import shard_writer
+from tpuml.core.store import shard_parts, shard_writer
 from tpuml.scheduling import formats
 from tpuml.scheduling.learn import records
 from tpuml.scheduling.settings import TASK, Format, Roofline
@@ -22,10 +21,11 @@ def prepare(
     processors: int | None = None,
     capacity: Mapping[str, float] | None = None,
     roofline: Roofline | None = None,
+    encodings: bool = True,
     processes: int = 1,
     process_id: int = 0,
     progress: bool = False,
-) -> Path:
+) -> buckets.Location:
     """Write problems as shards, which serve every preset, and return their folder.
 
     Args:
@@ -36,24 +36,29 @@ def prepare(
         processors: Identical processors, of which every task takes one.
         capacity: Capacities by resource, which override the file's. In a task table, each also names a column.
         roofline: The speeds from which an XLA program's durations are estimated.
+        encodings: Store the eigenvectors that a Topoformer would otherwise compute at every step. Other networks do
+            not use them.
         processes: How many machines share the work. Each makes the same call, with a shared `out`.
         process_id: This one's number, from 0.
         progress: Show a progress bar.
     """
     options: dict[str, Any] = {"format": format, "processors": processors, "capacity": capacity, "roofline": roofline}
 
-    def make(job: shard_writer.Job) -> shard_writer.Entry:
+    def make(job: shard_parts.Job) -> shard_parts.Entry:
         problem = formats.read(job.source, **options)
         if not problem.duration.any():
             raise InputError(f"{job.source}: has no task that takes time, so nothing to learn from; leave it out")
         sizes = {"tasks": len(problem.ids), "edges": len(problem.edges)}
-        record = records.of_problem(problem)
-        return shard_writer.Entry(problem.name, sizes, [record], {"resource_types": len(problem.resources)})
+        widths, derived = records.for_topoformer(problem) if encodings else ({}, [])
+        statistics = {"resource_types": len(problem.resources)}
+        return shard_parts.Entry(
+            problem.name, sizes | widths, [records.of_problem(problem)], statistics, derived=derived
+        )
 
-    recipe = shard_writer.Recipe(
+    recipe = shard_parts.Recipe(
         task=TASK,
         make=make,
-        options=options,
+        options={**options, "encodings": encodings},
         merge=lambda *both: max(both, key=lambda statistics: statistics["resource_types"]),
     )
     jobs = shard_writer.path_jobs(files.find_splits(inputs, valid, formats.SUFFIXES, formats.schedules.recognises))

@@ -1,7 +1,6 @@
 """Policy gradients on sampled schedules."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
 from typing import Any, NamedTuple
@@ -14,7 +13,7 @@ import numpy as np
 from tpuml.core import hosts
 from tpuml.core.errors import InputError, located
 from tpuml.core.io import files
-from tpuml.core.runtime import padding
+from tpuml.core.runtime import kernels, padding
 from tpuml.core.runtime.mesh import DataParallel
 from tpuml.core.settings import checked
 from tpuml.core.store.model_file import Model, ModelLike
@@ -25,9 +24,9 @@ from tpuml.core.values import Tree
 from tpuml.scheduling.engine import bounds
 from tpuml.scheduling.engine.instance import Instance, build
 from tpuml.scheduling.engine.simulator import Samples
-from tpuml.scheduling.learn.records import read_problem
+from tpuml.scheduling.learn import records
 from tpuml.scheduling.policy import trained
-from tpuml.scheduling.policy.base import by_task, encode
+from tpuml.scheduling.policy.base import Seeds, by_task
 from tpuml.scheduling.settings import FEATURES_VERSION, PRESETS, TASK, Settings
 
 MIN_DEVIATION = 0.1
@@ -41,6 +40,13 @@ class _Example(NamedTuple):
     instance: Instance
     graph: jraph.GraphsTuple
     bound: float
+
+
+class _Loaded(NamedTuple):
+    plan: Plan
+    examples: list[_Example]
+    graphs: jraph.GraphsTuple
+    """Of all slots, stacked."""
 
 
 def train(
@@ -99,19 +105,17 @@ class SchedulingObjective(Objective):
         self.settings = settings
         self.data = shards.manifest["sha256"]
         self.policy = trained.policy_for(settings, shards.statistics)
-        self._buckets = padding.shared_buckets(
-            hosts.shared_work(lambda own: [*map(self._bucket, own)], shards.train).tolist()
-        )
+        self._buckets = padding.shared_buckets(hosts.each(self._bucket, shards.train).tolist())
         self._by_bucket: dict[tuple[int, ...], list[Item]] = defaultdict(list)
         for item, bucket in zip(shards.train, self._buckets, strict=True):
             self._by_bucket[bucket].append(item)
 
     def _bucket(self, item: Item) -> tuple[int, ...]:
         def read() -> Instance:
-            return build(read_problem(self.shards, item))
+            return build(records.read_problem(self.shards, item))
 
         with located(item.name):
-            return self.policy.bucket(item.sizes["tasks"], item.sizes["edges"], read)
+            return self.policy.bucket(item.sizes["tasks"], item.sizes["edges"], read, records.stored(self.shards, item))
 
     def init(self, key: jax.Array) -> Tree:
         smallest = min(self.shards.train, key=lambda item: item.sizes["tasks"])
@@ -129,42 +133,42 @@ class SchedulingObjective(Objective):
         others = self.random(step).integers(len(peers), size=self.settings.graphs - 1)
         return Plan(step, bucket, [leader, *(peers[other] for other in others)])
 
-    def load(self, plan: Plan) -> dict[int, _Example]:
-        """By slot."""
-        return {slot: self._example(item, plan.bucket) for slot, item in enumerate(plan.records, plan.first)}
+    def load(self, plan: Plan) -> _Loaded:
+        examples = plan.each(lambda item: self._example(item, plan.bucket))
+        return _Loaded(plan, examples, padding.stack([example.graph for example in plan.filled(examples)]))
 
     def _example(self, item: Item, bucket: tuple[int, ...] | None = None) -> _Example:
-        problem = read_problem(self.shards, item)
+        problem = records.read_problem(self.shards, item)
         instance = build(problem)
         with located(item.name):
-            bucket = bucket or self.policy.bucket(item.sizes["tasks"], item.sizes["edges"], lambda: instance)
-            graph = self.policy.graph(problem, instance, bucket)
+            graph = self.policy.graph(
+                problem, instance, bucket or self._bucket(item), records.stored(self.shards, item)
+            )
         return _Example(instance, graph, bounds.lower_bound(instance))
 
-    def make_batch(
-        self, weights: Tree, state: Tree, loaded: dict[int, _Example], step: int
-    ) -> tuple[Batch, Tree, Metrics]:
-        settings = self.settings
-        stacked = padding.stack([example.graph for example in loaded.values()])
-        if state and (step - 1) % settings.validate_every == 0:
+    def make_batch(self, weights: Tree, state: Tree, loaded: _Loaded, step: int) -> tuple[Batch, Tree, Metrics]:
+        if state and (step - 1) % self.settings.validate_every == 0:
             state = self._challenge(weights, state)
-        placed = DataParallel.holding(weights).split(stacked)
-        encoded = np.asarray(encode(self.policy.module, weights, placed)[0])
-        experiences = []
-        gaps = []
-        for (slot, example), outputs in zip(loaded.items(), encoded, strict=True):
-            affordable = settings.sampled_tasks // len(example.instance.duration)
-            count = max(1, settings.samples // 4, min(settings.samples, affordable))
-            # The paper's costs are raw makespans. Ours are brought to one size, so that their unit does not matter.
-            scale = 1.0 if settings.network.kind == "topoformer" else _TYPICAL_MAKESPAN / example.bound
-            baseline = self._greedy(state["champion"], example) if state else None
-            weigh = partial(sample_weights, settings.loss, scale=scale, baseline=baseline)
-            samples, experience = self.policy.experience(
-                example.instance, example.graph, outputs, count, (settings.seed, step, slot), weigh
-            )
-            experiences.append(experience)
-            gaps.append(samples.makespan.mean() / example.bound - 1)
-        return Batch((stacked, padding.stack(experiences), np.array(gaps, np.float32))), state, {}
+        plan, examples, graphs = loaded
+        encoded = self.policy.encode(weights, DataParallel.holding(weights).split(graphs))
+
+        def explore(slot: int) -> tuple[Any, np.float32]:
+            return self._explore(examples[slot], encoded[slot], state, (self.settings.seed, step, plan.first + slot))
+
+        experiences, gaps = padding.stack(plan.filled(kernels.side_by_side(explore, range(len(examples)))))
+        return Batch((graphs, experiences, gaps)), state, {}
+
+    def _explore(self, example: _Example, encoded: np.ndarray, state: Tree, seeds: Seeds) -> tuple[Any, np.float32]:
+        """One graph's experience, and its samples' mean excess over the lower bound."""
+        settings = self.settings
+        affordable = settings.sampled_tasks // len(example.instance.duration)
+        count = max(1, settings.samples // 4, min(settings.samples, affordable))
+        # The paper's costs are raw makespans. Ours are brought to one size, so that their unit does not matter.
+        scale = 1.0 if settings.network.kind == "topoformer" else _TYPICAL_MAKESPAN / example.bound
+        baseline = self._greedy(state["champion"], example) if state else None
+        weigh = partial(sample_weights, settings.loss, scale=scale, baseline=baseline)
+        samples, experience = self.policy.experience(example.instance, example.graph, encoded, count, seeds, weigh)
+        return experience, np.float32(samples.makespan.mean() / example.bound - 1)
 
     def loss(self, weights: Tree, batch: Batch, key: jax.Array) -> tuple[jax.Array, Metrics]:
         def of_graph(graph: jraph.GraphsTuple, experience: Any) -> tuple[jax.Array, jax.Array]:
@@ -185,7 +189,7 @@ class SchedulingObjective(Objective):
         return Model(TASK, asdict(self.settings), weights, self.shards.statistics)
 
     def _greedy(self, weights: Tree, example: _Example) -> float:
-        encoded = np.asarray(encode(self.policy.module, weights, padding.stack([example.graph]))[0])[0]
+        encoded = self.policy.encode(weights, padding.stack([example.graph]))[0]
         likeliest = self.policy.sample(example.instance, by_task(example.graph, encoded), np.zeros(1), (0,))
         return likeliest.makespan[0]
 
@@ -193,10 +197,11 @@ class SchedulingObjective(Objective):
         """Mean excess of the likeliest schedule over the lower bound."""
         on_one_device = jax.device_put(jax.device_get(weights))
 
-        def gaps(own: Sequence[Item]) -> list[float]:
-            return [self._greedy(on_one_device, example) / example.bound - 1 for example in map(self._example, own)]
+        def gap(item: Item) -> float:
+            example = self._example(item)
+            return self._greedy(on_one_device, example) / example.bound - 1
 
-        return float(hosts.shared_work(gaps, items).mean())
+        return float(hosts.each(gap, items).mean())
 
     def _challenge(self, weights: Tree, state: Tree) -> Tree:
         gap = self._gap(weights, self.shards.train[:_CHALLENGE_GRAPHS])

@@ -2,16 +2,17 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
 import jraph
 import numpy as np
 
-from tpuml.core.runtime import padding
+from tpuml.core.runtime import padding, platforms
 from tpuml.core.runtime.jit import Compiled
 from tpuml.core.runtime.supervisor import Supervisor
+from tpuml.core.settings import Precision
 from tpuml.scheduling.engine.instance import Instance
 from tpuml.scheduling.engine.simulator import Samples
 from tpuml.scheduling.types import Problem
@@ -20,22 +21,35 @@ Seeds = tuple[int, ...]
 Weigh = Callable[[Samples], np.ndarray]
 
 
-def _apply(module: nn.Module, weights: Any, graphs_: jraph.GraphsTuple) -> tuple[jax.Array, jax.Array]:
-    return jax.vmap(lambda graph: module.apply({"params": weights}, graph))(graphs_)  # type: ignore[return-value]
+class Stored(NamedTuple):
+    """What `prepare` has computed for a Topoformer."""
+
+    bucket: tuple[int, ...]
+    read_encodings: Callable[[], np.ndarray]
 
 
-encode = Compiled(_apply, static=1)
+def _apply(module: nn.Module, precision: Precision, weights: Any, graphs_: jraph.GraphsTuple) -> Any:
+    with platforms.computing_in(precision):
+        return jax.vmap(lambda graph: module.apply({"params": weights}, graph)[0])(graphs_)
+
+
+encoder = Compiled(_apply, static=2)
 
 
 class Policy(ABC):
     module: nn.Module
+    precision: Precision
 
     @abstractmethod
-    def bucket(self, tasks: int, edges: int, read: Callable[[], Instance]) -> tuple[int, ...]:
+    def bucket(
+        self, tasks: int, edges: int, read: Callable[[], Instance], stored: Stored | None = None
+    ) -> tuple[int, ...]:
         """A problem's padded nodes, then its other sizes. Larger ones hold it too. `read` gives it whole, slowly."""
 
     @abstractmethod
-    def graph(self, problem: Problem, instance: Instance, bucket: tuple[int, ...]) -> jraph.GraphsTuple:
+    def graph(
+        self, problem: Problem, instance: Instance, bucket: tuple[int, ...], stored: Stored | None = None
+    ) -> jraph.GraphsTuple:
         """The encoder's padded input."""
 
     @abstractmethod
@@ -63,10 +77,14 @@ class Policy(ABC):
     def surrogate(self, graph: jraph.GraphsTuple, encoded: jax.Array, experience: Any) -> jax.Array:
         """A number whose gradient is that of the samples' weighted log-probability."""
 
+    def encode(self, weights: Any, graphs: jraph.GraphsTuple) -> np.ndarray:
+        """Run the encoder on stacked graphs: one row a padded node."""
+        return np.asarray(encoder(self.module, self.precision, weights, graphs))
+
     def outputs(self, weights: Any, problem: Problem, instance: Instance) -> np.ndarray:
         """Run the encoder: one row a task."""
         graph = self.graph(problem, instance, self.bucket(len(problem.duration), len(problem.edges), lambda: instance))
-        return by_task(graph, np.asarray(encode(self.module, weights, padding.stack([graph]))[0])[0])
+        return by_task(graph, self.encode(weights, padding.stack([graph]))[0])
 
 
 def by_task(graph: jraph.GraphsTuple, encoded: np.ndarray) -> np.ndarray:

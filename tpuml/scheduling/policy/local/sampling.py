@@ -14,7 +14,7 @@ from tpuml.scheduling.engine import simulator
 from tpuml.scheduling.engine.choices import SIGNALS
 from tpuml.scheduling.engine.instance import Instance
 from tpuml.scheduling.engine.simulator import Samples
-from tpuml.scheduling.policy.base import Policy, Seeds, Weigh, by_task
+from tpuml.scheduling.policy.base import Policy, Seeds, Stored, Weigh, by_task
 from tpuml.scheduling.policy.local import features, leanings
 from tpuml.scheduling.policy.local.network import Encoder
 from tpuml.scheduling.settings import Settings
@@ -29,12 +29,17 @@ class LocalPolicy(Policy):
 
     def __init__(self, settings: Settings) -> None:
         self.module = Encoder(settings.network)
+        self.precision = settings.precision
         self._explore = settings.explore
 
-    def bucket(self, tasks: int, edges: int, read: Callable[[], Instance]) -> tuple[int, ...]:
+    def bucket(
+        self, tasks: int, edges: int, read: Callable[[], Instance], stored: Stored | None = None
+    ) -> tuple[int, ...]:
         return features.bucket(tasks, edges)
 
-    def graph(self, problem: Problem, instance: Instance, bucket: tuple[int, ...]) -> jraph.GraphsTuple:
+    def graph(
+        self, problem: Problem, instance: Instance, bucket: tuple[int, ...], stored: Stored | None = None
+    ) -> jraph.GraphsTuple:
         return padding.pad(features.graph(problem, instance), *bucket)
 
     def seconds(self, instance: Instance) -> float:

@@ -44,7 +44,13 @@ def bucket(instance: Instance) -> tuple[int, ...]:
     return padding.bucket(count + 1, per_doubling=4), *masks.widths(masks.relations(instance))
 
 
-def graph(problem: Problem, instance: Instance, resource_types: int, shape: tuple[int, ...]) -> jraph.GraphsTuple:
+def graph(
+    problem: Problem,
+    instance: Instance,
+    resource_types: int,
+    shape: tuple[int, ...],
+    encodings: np.ndarray | None = None,
+) -> jraph.GraphsTuple:
     """Padded to a `bucket`. The relations stand in for the edges, and the globals are the masks' `key_lists`."""
     count = len(problem.duration)
     nodes = shape[0]
@@ -66,7 +72,8 @@ def graph(problem: Problem, instance: Instance, resource_types: int, shape: tupl
     )
     columns = np.column_stack(named)
     columns /= np.maximum(columns.max(0), 1e-300)
-    features = np.hstack([columns, laplacian_encodings(problem)]).astype(np.float32)
+    encodings = laplacian_encodings(problem) if encodings is None else encodings
+    features = np.hstack([columns, encodings]).astype(np.float32)
     related = np.pad(masks.relations(instance), ((0, 0), (0, nodes - count)))
     real = padding.single(Nodes(features, related, np.arange(count, dtype=np.int32)), np.zeros(0), np.zeros(0))
     padded = padding.pad(real, nodes, 0)
@@ -83,4 +90,4 @@ def laplacian_encodings(problem: Problem) -> np.ndarray:
     laplacian = np.eye(count) - scale[:, None] * adjacent * scale
     vectors = scipy.linalg.eigh(laplacian, subset_by_index=(0, min(ENCODINGS, count - 1)))[1][:, 1:]
     vectors *= np.sign(vectors[abs(vectors).argmax(0), np.arange(vectors.shape[1])])
-    return np.pad(vectors, ((0, 0), (0, ENCODINGS - vectors.shape[1])))
+    return np.pad(vectors, ((0, 0), (0, ENCODINGS - vectors.shape[1]))).astype(np.float32)

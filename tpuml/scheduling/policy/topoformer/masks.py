@@ -5,7 +5,8 @@ from enum import IntEnum
 import numpy as np
 
 from tpuml.core.runtime import padding
-from tpuml.scheduling.engine.instance import Instance
+from tpuml.core.runtime.kernels import kernel
+from tpuml.scheduling.engine.instance import Instance, Links
 
 TILE = 8
 """Under a sparse mask, so many consecutive nodes share a list of keys. Padded nodes are a multiple of it."""
@@ -35,19 +36,31 @@ MASKS = tuple(Relation)[1:]
 
 def relations(instance: Instance) -> np.ndarray:
     count = len(instance.duration)
-    first, to = instance.after
-    edge, longer_path = np.zeros((2, count, count), bool)
-    for task in instance.order[::-1]:
-        children = to[first[task] : first[task + 1]]
-        edge[task, children] = True
-        longer_path[task] = (edge[children] | longer_path[children]).any(axis=0)
-    onward = np.select(
-        [edge & ~longer_path, edge, longer_path], [Relation.CHILD, Relation.SHORTCUT_CHILD, Relation.DESCENDANT]
-    ).astype(np.int8)
-    related = onward + np.where(onward.T, onward.T + (Relation.PARENT - Relation.CHILD), 0).astype(np.int8)
-    related[related == 0] = Relation.UNRELATED
+    related = np.full((count, count), Relation.UNRELATED, np.int8)
+    _relate(related, instance.after, instance.order[::-1].copy(), Relation.CHILD.value)
+    _relate(related, instance.before, instance.order, Relation.PARENT.value)
     np.fill_diagonal(related, Relation.NONE)
     return related
+
+
+@kernel
+def _relate(related: np.ndarray, links: Links, order: np.ndarray, nearest: int) -> None:
+    """Enter one direction's three relations, from `nearest` on. In the order, a task follows those it links to."""
+    reached = np.zeros(related.shape, np.int8)
+    for task in order:
+        beyond = reached[task]
+        row = related[task]
+        neighbours = links.to[links.first[task] : links.first[task + 1]]
+        for neighbour in neighbours:
+            onward = reached[neighbour]
+            for other in range(len(order)):
+                beyond[other] |= onward[other]
+        for other in range(len(order)):
+            row[other] = nearest + 2 if beyond[other] else row[other]
+        for neighbour in neighbours:
+            row[neighbour] = nearest + beyond[neighbour]
+        for neighbour in neighbours:
+            beyond[neighbour] = 1
 
 
 def widths(related: np.ndarray) -> tuple[int, ...]:
@@ -71,10 +84,14 @@ def key_lists(related: np.ndarray, room: tuple[int, ...]) -> tuple[np.ndarray | 
             lists.append(None)
             continue
         mask = related == relation
-        seen = mask if width == 1 else _by_tile(mask)
-        lists.append(np.argsort(~seen, axis=1, kind="stable")[:, :width].astype(np.int32))
+        if width == 1:
+            keys = mask.argmax(axis=1, keepdims=True)
+        else:
+            keys = np.argsort(~_by_tile(mask), axis=1, kind="stable")[:, :width]
+        lists.append(keys.astype(np.int32))
     return tuple(lists)
 
 
 def _by_tile(mask: np.ndarray) -> np.ndarray:
-    return np.logical_or.reduceat(mask, np.arange(0, len(mask), TILE))
+    tiles = np.pad(mask, ((0, -len(mask) % TILE), (0, 0))).reshape(-1, TILE, len(mask))
+    return np.logical_or.reduce(tiles, axis=1)

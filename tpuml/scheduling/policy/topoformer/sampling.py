@@ -7,16 +7,19 @@ import jax
 import jraph
 import numpy as np
 
-from tpuml.core.runtime import padding
+from tpuml.core.runtime import kernels, padding
 from tpuml.core.runtime.supervisor import Supervisor
 from tpuml.scheduling.engine import simulator
 from tpuml.scheduling.engine.instance import Instance
 from tpuml.scheduling.engine.simulator import Samples
-from tpuml.scheduling.policy.base import Policy, Seeds, Weigh, by_task
+from tpuml.scheduling.policy.base import Policy, Seeds, Stored, Weigh, by_task
 from tpuml.scheduling.policy.topoformer import features
 from tpuml.scheduling.policy.topoformer.network import Topoformer, order_log_probability
 from tpuml.scheduling.settings import Settings
 from tpuml.scheduling.types import Problem
+
+_DRAWS_AT_ONCE = 2**16
+"""A thread takes about so many, which fit its cache."""
 
 
 class TopoformerPolicy(Policy):
@@ -24,14 +27,20 @@ class TopoformerPolicy(Policy):
 
     def __init__(self, settings: Settings, resource_types: int) -> None:
         self.module = Topoformer(settings.network)
+        self.precision = settings.precision
         self._resource_types = resource_types
         self._samples = settings.samples
 
-    def bucket(self, tasks: int, edges: int, read: Callable[[], Instance]) -> tuple[int, ...]:
-        return features.bucket(read())
+    def bucket(
+        self, tasks: int, edges: int, read: Callable[[], Instance], stored: Stored | None = None
+    ) -> tuple[int, ...]:
+        return stored.bucket if stored else features.bucket(read())
 
-    def graph(self, problem: Problem, instance: Instance, bucket: tuple[int, ...]) -> jraph.GraphsTuple:
-        return features.graph(problem, instance, self._resource_types, bucket)
+    def graph(
+        self, problem: Problem, instance: Instance, bucket: tuple[int, ...], stored: Stored | None = None
+    ) -> jraph.GraphsTuple:
+        encodings = stored.read_encodings() if stored else None
+        return features.graph(problem, instance, self._resource_types, bucket, encodings)
 
     def seconds(self, instance: Instance) -> float:
         network = self.module.network
@@ -63,5 +72,18 @@ class TopoformerPolicy(Policy):
 
 
 def gumbel_orders(logits: np.ndarray, noisy: np.ndarray, seeds: Seeds) -> np.ndarray:
-    noise = np.random.default_rng(seeds).gumbel(size=(len(noisy), len(logits)))
-    return np.argsort(-(logits + noisy[:, None] * noise), axis=1, kind="stable")
+    """One order a row. The threads share one stream of random numbers, so their count changes nothing."""
+    orders = np.empty((len(noisy), len(logits)), np.uint32)
+    rows = max(1, _DRAWS_AT_ONCE // len(logits))
+
+    def draw(first: int) -> None:
+        own = orders[first : first + rows]
+        stream = np.random.PCG64(seeds).advance(first * len(logits))
+        key = np.random.Generator(stream).random(own.shape)
+        np.log(np.subtract(1, key, out=key), out=key)  # several times as fast as `gumbel`
+        np.log(np.negative(key, out=key), out=key)
+        own[:] = np.argsort(np.subtract(key, logits, out=key), axis=1)
+
+    kernels.on_all_cores(draw, range(0, len(noisy), rows))
+    orders[noisy == 0] = np.argsort(-logits, kind="stable")
+    return orders
