@@ -13,7 +13,7 @@ schedule-weights: .venv/installed ## Train the shipped scheduler
 	$(TPUML) schedule generate --family mixed --count 12000 --seed 1 --out out/schedule/graphs/train
 	$(TPUML) schedule generate --family mixed --count 120 --seed 2 --out out/schedule/graphs/valid
 	$(RUN).scheduling.tpch out/schedule/tpch
-	$(TPUML) schedule prepare out/schedule/graphs $(foreach copy,1 2 3 4 5,out/schedule/tpch) --out out/schedule/shards
+	$(TPUML) schedule prepare out/schedule/graphs $(foreach copy,1 2 3 4 5,out/schedule/tpch) --out out/schedule/shards --no-encodings
 	$(TPUML) schedule train out/schedule/shards --out out/schedule/run --steps 50000 --validate-every 2500
 	$(RUN).scheduling.leaning_shards out/schedule/tpch out/schedule/leaning-graphs out/schedule/leaning-shards
 	$(TPUML) schedule train out/schedule/leaning-shards --out out/schedule/leanings --preset leanings --init-from out/schedule/run

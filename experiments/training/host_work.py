@@ -23,7 +23,9 @@ from tpuml.core.train.trainer import Trainer
 from tpuml.scheduling.learn.training import SchedulingObjective
 
 WORK = OUT / "host-work"
-_STEPS = 15
+_STEPS = 25
+_ROUNDS = 5
+"""Of one core and all cores in turn. The median counts."""
 
 
 def milliseconds(objective: Objective) -> float:
@@ -71,13 +73,13 @@ def measure() -> dict[str, float]:
 
 def main() -> None:
     allowed = os.sched_getaffinity(0)
-    columns = []
-    for used in ({min(allowed)}, allowed):
+    runs = []
+    for used in ({min(allowed)}, allowed) * _ROUNDS:
         os.sched_setaffinity(0, used)
-        columns.append(measuring.python("-m", "experiments.training.host_work", "measure").result)
+        runs.append(measuring.python("-m", "experiments.training.host_work", "measure").result)
     tables.header("ms a step", "one core", f"{cores()} cores")
-    for name in columns[0]:
-        tables.row(name, *(column[name] for column in columns), digits=1)
+    for name in runs[0]:
+        tables.row(name, *np.median(np.reshape([run[name] for run in runs], (_ROUNDS, 2)), axis=0), digits=1)
 
 
 if __name__ == "__main__":

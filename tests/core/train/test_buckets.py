@@ -1,6 +1,7 @@
 """Runs in a store with a bucket's ways."""
 
 import signal
+import warnings
 
 import pytest
 
@@ -87,6 +88,29 @@ def test_a_failed_listing_is_not_an_empty_run(bucket, monkeypatch, failing):
     with pytest.raises(urls.StoreError, match="ConnectionResetError"):
         Trainer(Toy()).fit(RUN)
     assert {key: bucket.get(key) for key in before} == before
+
+
+def test_a_kill_after_any_change_leaves_a_run_that_continues(bucket, tmp_path, monkeypatch):
+    trainer, moments = Trainer(Toy(steps=16, checkpoint_every=4)), []
+    trainer.fit(expected := tmp_path / "whole")
+    change = urls.Url._change
+
+    def then_copied(url, *arguments, **options):
+        change(url, *arguments, **options)
+        if url.name != buckets.LOCK:
+            moments.append(bucket.copied("b/run", tmp_path / str(len(moments))))
+
+    monkeypatch.setattr(urls.Url, "_change", then_copied)
+    trainer.objective.signal_at = (6, signal.SIGTERM)
+    with pytest.raises(SystemExit):
+        trainer.fit(RUN)
+    trainer.objective.signal_at = (0, 0)
+    trainer.fit(RUN)
+    assert len(moments) > 50
+    for copy in moments:
+        with warnings.catch_warnings(action="error", category=UserWarning):  # of a damaged checkpoint
+            trainer.fit(copy)
+        assert_same(copy, expected)
 
 
 def test_a_checkpoints_upload_does_not_grow_and_the_events_are_whole(bucket, tmp_path):

@@ -1,6 +1,7 @@
 """Numba kernels on the host: their compilation, records, random numbers and threads."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -19,6 +20,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 Record = Any
 """A NumPy record, whose fields are its attributes."""
+_THREAD = threading.local()
 
 
 def kernel(function: F) -> F:
@@ -89,15 +91,21 @@ def _pool_of(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(cores())
 
 
+def own_cores() -> int:
+    """All cores; or inside `side_by_side`, this job's share."""
+    return getattr(_THREAD, "cores", None) or cores()
+
+
 def on_all_cores(function: Callable[[Any], T], jobs: Iterable[Any]) -> list[T]:
     """The function's result for each job, in order. The jobs must not use the pool themselves."""
-    return list(pool().map(function, jobs))
+    return list((pool().map if own_cores() > 1 else map)(function, jobs))
 
 
 def side_by_side(function: Callable[[Any], T], jobs: Sequence[Any]) -> list[T]:
     """The same on threads of their own, for jobs that may wait for the pool, a file or a device."""
-    threads = min(cores(), len(jobs))
+    threads = min(own_cores(), len(jobs))
     if threads <= 1:
         return [function(job) for job in jobs]
-    with ThreadPoolExecutor(threads) as own:
+    share = -(-own_cores() // threads)
+    with ThreadPoolExecutor(threads, initializer=lambda: setattr(_THREAD, "cores", share)) as own:
         return list(own.map(function, jobs))

@@ -1,7 +1,7 @@
 """What a model hands to the trainer."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
@@ -9,7 +9,6 @@ from typing import Any, NamedTuple, TypeVar
 import jax
 import numpy as np
 
-from tpuml.core.runtime import kernels
 from tpuml.core.settings import Training
 from tpuml.core.store.model_file import Model
 from tpuml.core.values import Tree
@@ -32,12 +31,13 @@ class Plan(NamedTuple):
     spare: int = 0
     """For `load`: how many of its last slots are such copies. They weigh nothing, so any finite content will do."""
 
-    def each(self, function: Callable[[Any], T]) -> list[T]:
-        """The function of each real record, on all cores; of one copy if there is none. See `filled`."""
-        return kernels.side_by_side(function, self.records[: max(1, len(self.records) - self.spare)])
+    @property
+    def needed(self) -> Sequence[Any]:
+        """The real records, or one copy if there is none."""
+        return self.records[: max(1, len(self.records) - self.spare)]
 
     def filled(self, slots: list[T]) -> list[T]:
-        """The results of `each`, with the first in every spare slot."""
+        """What was made of the `needed` records, with the first in every spare slot."""
         return slots + slots[:1] * (len(self.records) - len(slots))
 
 

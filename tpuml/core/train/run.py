@@ -105,6 +105,7 @@ def open_run(folder: files.PathLike, objective: Objective, fresh: Tree, parts: t
             "versions": headers.versions(),
         }
         files.write_text(space.local / SETTINGS, headers.dump("run", FORMAT_VERSION, content, indent=2))
+        space.push()  # before all else, or the folder would not be known as a run
         yield Run(space, fresh, resources)
 
 

@@ -34,7 +34,7 @@ _PROFILED = range(3, 9)
 _NOTICE_SECONDS = 60
 """Without a progress bar, as in a detached job, the step is logged this often."""
 _MOST_AHEAD = 16
-"""Steps that are loaded at once. Each may use all cores for its slots."""
+"""Steps that are loaded at once, one on each core."""
 
 _Unlogged = list[tuple[int, Metrics, dict[str, np.ndarray]]]
 

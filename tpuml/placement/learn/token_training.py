@@ -100,7 +100,7 @@ class TokenObjective(Objective):
         return Plan(step, self._bucket, self.random(step).permutation(count)[: self.settings.circuits].tolist())
 
     def load(self, plan: Plan) -> Batch:
-        return Batch(padding.stack(plan.filled(self._padded(plan.each(self._circuit)))))
+        return Batch(padding.stack(plan.filled(self._padded([self._circuit(index) for index in plan.needed]))))
 
     def loss(self, weights: Tree, batch: Batch, key: jax.Array) -> tuple[jax.Array, Metrics]:
         """The circuits are joined block-diagonally: pairs across circuits are negatives."""

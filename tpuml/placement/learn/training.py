@@ -94,6 +94,7 @@ class PolicyObjective(Objective):
         self._items = shards.train + shards.valid
         self._first_episode = np.cumsum([0, *(item.records - 1 for item in shards.train)])
         self._circuit = lru_cache(512)(self._read)
+        self._episode = lru_cache(512)(self._padded)
         # Slots and nets cost little beside the masks, so one size serves all circuits.
         self._slots, self._nets = (max(item.sizes[name] for item in self._items) for name in ("slots", "nets"))
 
@@ -102,6 +103,9 @@ class PolicyObjective(Objective):
         network = self.settings.network
         gridded = features.on_grid(netlist, network, grid=network.grid, slots=self._slots, nets=self._nets)
         return _Circuit(netlist, gridded, sampling.circuit_token(self.token_weights, network, netlist, gridded.order))
+
+    def _padded(self, index: int, steps: int) -> features.Episode:
+        return features.with_steps(self._circuit(index).gridded.episode, steps)
 
     def init(self, key: jax.Array) -> Tree:
         network = self.settings.network
@@ -123,15 +127,13 @@ class PolicyObjective(Objective):
 
     def load(self, plan: Plan) -> Batch:
         (steps,) = plan.bucket
-
-        def slot(record: tuple[int, int]) -> tuple[np.ndarray, features.Episode, np.ndarray]:
-            index, episode = record
+        slots = []
+        for index, episode in plan.needed:
             _, gridded, token = self._circuit(index)
             corners = records.read_episode(self.shards, self._items[index], episode)[gridded.order] / gridded.pitch
             padded = padding.pad_rows(corners[:steps].astype(np.float32), steps)
-            return token, features.with_steps(gridded.episode, steps), padded
-
-        return Batch(padding.stack(plan.filled(plan.each(slot))))
+            slots.append((token, self._episode(index, steps), padded))
+        return Batch(padding.stack(plan.filled(slots)))
 
     def loss(self, weights: Tree, batch: Batch, key: jax.Array) -> tuple[jax.Array, Metrics]:
         def of_episode(

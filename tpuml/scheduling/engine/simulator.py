@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tpuml.core.runtime.kernels import kernel, leaf_kernel, on_all_cores
-from tpuml.core.runtime.process import cores
+from tpuml.core.runtime.kernels import kernel, leaf_kernel, on_all_cores, own_cores
 from tpuml.core.runtime.supervisor import Flag, Supervisor, new_flag
 from tpuml.scheduling.engine import choices, following, ready_tree
 from tpuml.scheduling.engine.choices import PRIORITY, SIGNALS, Choice
@@ -114,7 +113,7 @@ def _run(instance: Instance, shop: Shop, draws: _Draws, gradient: bool, supervis
         gradient=np.zeros((samples, tasks if gradient else 0, SIGNALS), np.float32),
     )
     halt = supervisor.halt if supervisor else new_flag()
-    parts = min(cores(), samples)
+    parts = min(own_cores(), samples)
 
     def simulate(part: int) -> None:
         _simulate_many(instance, shop, new_state(instance, shop), choices.new_choice(), draws, out, halt, part, parts)

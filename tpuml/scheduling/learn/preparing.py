@@ -5,6 +5,7 @@ from typing import Any
 
 from tpuml.core.errors import InputError
 from tpuml.core.io import buckets, files
+from tpuml.core.runtime.clock import start_up
 from tpuml.core.settings import Share
 from tpuml.core.store import shard_parts, shard_writer
 from tpuml.scheduling import formats
@@ -43,16 +44,19 @@ def prepare(
         progress: Show a progress bar.
     """
     options: dict[str, Any] = {"format": format, "processors": processors, "capacity": capacity, "roofline": roofline}
+    if encodings:
+        with start_up():
+            from tpuml.scheduling.learn import derived  # which imports JAX
 
     def make(job: shard_parts.Job) -> shard_parts.Entry:
         problem = formats.read(job.source, **options)
         if not problem.duration.any():
             raise InputError(f"{job.source}: has no task that takes time, so nothing to learn from; leave it out")
         sizes = {"tasks": len(problem.ids), "edges": len(problem.edges)}
-        widths, derived = records.for_topoformer(problem) if encodings else ({}, [])
+        widths, further = derived.of_problem(problem) if encodings else ({}, [])
         statistics = {"resource_types": len(problem.resources)}
         return shard_parts.Entry(
-            problem.name, sizes | widths, [records.of_problem(problem)], statistics, derived=derived
+            problem.name, sizes | widths, [records.of_problem(problem)], statistics, derived=further
         )
 
     recipe = shard_parts.Recipe(

@@ -24,7 +24,7 @@ from tpuml.core.values import Tree
 from tpuml.scheduling.engine import bounds
 from tpuml.scheduling.engine.instance import Instance, build
 from tpuml.scheduling.engine.simulator import Samples
-from tpuml.scheduling.learn import records
+from tpuml.scheduling.learn import derived, records
 from tpuml.scheduling.policy import trained
 from tpuml.scheduling.policy.base import Seeds, by_task
 from tpuml.scheduling.settings import FEATURES_VERSION, PRESETS, TASK, Settings
@@ -115,7 +115,7 @@ class SchedulingObjective(Objective):
             return build(records.read_problem(self.shards, item))
 
         with located(item.name):
-            return self.policy.bucket(item.sizes["tasks"], item.sizes["edges"], read, records.stored(self.shards, item))
+            return self.policy.bucket(item.sizes["tasks"], item.sizes["edges"], read, derived.stored(self.shards, item))
 
     def init(self, key: jax.Array) -> Tree:
         smallest = min(self.shards.train, key=lambda item: item.sizes["tasks"])
@@ -134,7 +134,7 @@ class SchedulingObjective(Objective):
         return Plan(step, bucket, [leader, *(peers[other] for other in others)])
 
     def load(self, plan: Plan) -> _Loaded:
-        examples = plan.each(lambda item: self._example(item, plan.bucket))
+        examples = [self._example(item, plan.bucket) for item in plan.needed]
         return _Loaded(plan, examples, padding.stack([example.graph for example in plan.filled(examples)]))
 
     def _example(self, item: Item, bucket: tuple[int, ...] | None = None) -> _Example:
@@ -142,7 +142,7 @@ class SchedulingObjective(Objective):
         instance = build(problem)
         with located(item.name):
             graph = self.policy.graph(
-                problem, instance, bucket or self._bucket(item), records.stored(self.shards, item)
+                problem, instance, bucket or self._bucket(item), derived.stored(self.shards, item)
             )
         return _Example(instance, graph, bounds.lower_bound(instance))
 

@@ -67,7 +67,7 @@ def widths(related: np.ndarray) -> tuple[int, ...]:
     """For each mask: 0 if it is empty, 1 if no node sees two others, or else room for the keys of any tile."""
     found = []
     for relation in MASKS:
-        mask = related == relation
+        mask = related == relation.value
         degree = int(mask.sum(axis=1).max())
         found.append(degree if degree <= 1 else padding.bucket(_by_tile(mask).sum(axis=1).max(), TILE, 1))
     return tuple(found)
@@ -83,7 +83,7 @@ def key_lists(related: np.ndarray, room: tuple[int, ...]) -> tuple[np.ndarray | 
         if width > max(1, _SPARSE_SHARE * len(related)):
             lists.append(None)
             continue
-        mask = related == relation
+        mask = related == relation.value
         if width == 1:
             keys = mask.argmax(axis=1, keepdims=True)
         else:
