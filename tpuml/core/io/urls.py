@@ -19,7 +19,7 @@ from typing import Any, TypeVar
 from tpuml.core.errors import InputError
 
 T = TypeVar("T")
-OUTAGE_SECONDS = 45.0
+OUTAGE_SECONDS = 40.0
 """How long a store may fail, or be silent, before it is given up."""
 _TRIES = 45
 """In that time."""
