@@ -10,11 +10,11 @@ time-limits: .venv/installed ## How well --time-limit holds on large problems an
 	$(RUN).time_limits
 
 schedule-weights: .venv/installed ## Train the shipped scheduler
-	$(TPUML) schedule generate --family mixed --count 12000 --seed 1 --out out/schedule/graphs/train
-	$(TPUML) schedule generate --family mixed --count 120 --seed 2 --out out/schedule/graphs/valid
+	$(TPUML) schedule generate --family mixed --count 9000 --seed 1 --out out/schedule/graphs/train
+	$(TPUML) schedule generate --family mixed --count 200 --seed 2 --out out/schedule/graphs/valid
 	$(RUN).scheduling.tpch out/schedule/tpch
-	$(TPUML) schedule prepare out/schedule/graphs $(foreach copy,1 2 3 4 5,out/schedule/tpch) --out out/schedule/shards --no-encodings
-	$(TPUML) schedule train out/schedule/shards --out out/schedule/run --steps 50000 --validate-every 2500
+	$(TPUML) schedule prepare out/schedule/graphs $(foreach copy,1 2 3,out/schedule/tpch) --out out/schedule/shards --no-encodings
+	$(TPUML) schedule train out/schedule/shards --out out/schedule/run --steps 90000 --validate-every 5000
 	$(RUN).scheduling.leaning_shards out/schedule/tpch out/schedule/leaning-graphs out/schedule/leaning-shards
 	$(TPUML) schedule train out/schedule/leaning-shards --out out/schedule/leanings --preset leanings --init-from out/schedule/run
 	cp out/schedule/leanings/model.safetensors tpuml/scheduling/weights/scheduler.safetensors
@@ -27,6 +27,16 @@ schedule-search: .venv/installed ## Ten seconds of search on Taillard, PSPLIB an
 
 schedule-peers: .venv/installed-bench ## Search beside CP-SAT, and from the critical-path rule
 	$(RUN).scheduling.search peers
+
+schedule-shops: .venv/installed ## Flexible shops and other variants: the model alone, then ten seconds of search
+	$(RUN).scheduling.shops policy
+	$(RUN).scheduling.shops search
+
+schedule-shop-peers: .venv/installed-bench ## The same beside PyJobShop, and from the critical-path rule
+	$(RUN).scheduling.shops peers
+
+schedule-unlike: .venv/installed-saga ## Unlike processors, beside HEFT and SAGA's other heuristics
+	$(RUN).scheduling.unlike
 
 schedule-scale: .venv/installed ## 50,000 tasks
 	$(RUN).scheduling.scale

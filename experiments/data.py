@@ -11,6 +11,10 @@ OUT = Path("out")
 SOURCES = {
     "scheduling/jobshop/": ("ScheduleOpt/benchmarks", "jobshop/instances/text/**/{stem}*.txt"),
     "scheduling/jobshop/bounds.csv": ("ScheduleOpt/benchmarks", "jobshop/solutions/bks.json"),
+    "scheduling/flexible/": ("ScheduleOpt/benchmarks", "flexible-jobshop/instances/fjsp/**/{stem}.*"),
+    "scheduling/flexible/bounds.csv": ("ScheduleOpt/benchmarks", "flexible-jobshop/solutions/bks.json"),
+    "scheduling/shop_variants/": ("PyJobShop/Experiments, converted to task graphs as shop_variants", "{name}"),
+    "scheduling/unlike/dagbench/": ("ANRGUSC/dagbench", "workflows/*/{stem}/graph.json"),
     "scheduling/tpch": ("Thinklab-SJTU/PPO-BiHyb", "dag_data"),
     "scheduling/psplib/": ("zzq2000/PSPLIB", "dataset/RCPSP/*/{name}"),
     "scheduling/stg/": ("sina33/scheduler", "**/{name}"),

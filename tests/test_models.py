@@ -67,16 +67,16 @@ def test_a_model_object_of_another_task_is_refused(task, other):
 @pytest.mark.parametrize(("task", "package"), [("schedule", scheduling), ("place", placement), ("rank", ranking)])
 def test_weights_for_other_feature_columns_are_neither_used_nor_trained(tmp_path, task, package):
     model = with_header(
-        STORED / task / "run/model.safetensors", tmp_path / "m", lambda own: own.update(features_version=2)
+        STORED / task / "run/model.safetensors", tmp_path / "m", lambda own: own.update(features_version=99)
     )
     run = shutil.copytree(STORED / task / "run", tmp_path / "run")
     header = json.loads((run / "settings.json").read_text())
-    (run / "settings.json").write_text(json.dumps({**header, "features_version": 2}))
+    (run / "settings.json").write_text(json.dumps({**header, "features_version": 99}))
     settings = override(package.PRESETS["default"], header["settings"])
     for use in (
         lambda: USES[task](model),
         lambda: package.train(STORED / task / "shards", tmp_path / "new", settings, init_from=model),
         lambda: package.train(STORED / task / "shards", run, settings),
     ):
-        with pytest.raises(InputError, match="version 2 of the features"):
+        with pytest.raises(InputError, match="version 99 of the features"):
             use()

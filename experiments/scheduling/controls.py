@@ -20,7 +20,7 @@ def sampled(problem: scheduling.Problem, samples: int, sharpness: float = 0) -> 
     path = built.duration + built.tail
     noisy = np.arange(samples) >= (sharpness > 0)
     drawn = simulator.follow_orders(built, gumbel_orders(sharpness * path / path.max(), noisy, (0,)))
-    return scheduling.Schedule(problem, drawn.start[drawn.makespan.argmin()], 0)
+    return scheduling.Schedule(problem, drawn.start[drawn.cost.argmin()], 0)
 
 
 def best_sharpness(problems: Sequence[scheduling.Problem], samples: int) -> float:

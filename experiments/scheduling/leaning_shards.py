@@ -6,7 +6,7 @@ from pathlib import Path
 from tpuml import scheduling
 
 FAMILIES = {
-    "mixed": (370, 500),
+    "mixed": (300, 700),
     "jobshop": (980, 60),
     "layered": (1000, 80),
     "erdos-renyi": (1000, 80),
@@ -20,4 +20,4 @@ if __name__ == "__main__":
     for family, (size, count) in FAMILIES.items():
         for problem in scheduling.generate(family, size, count, seed=3):
             scheduling.write(problem, graphs / family / f"{problem.name}.json")
-    scheduling.prepare([graphs, tpch, tpch, tpch], shards)
+    scheduling.prepare([graphs, tpch, tpch, tpch], shards, encodings=False)

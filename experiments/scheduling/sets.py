@@ -1,7 +1,8 @@
-"""The sets of problems that results are reported on, with the best known makespan where there is one."""
+"""The sets of problems that results are reported on, with the best known cost where there is one."""
 
 import csv
 import json
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -13,6 +14,15 @@ from tpuml import scheduling
 from tpuml.scheduling.formats import jobshop
 
 PAPER_SIZES = ("25x10", "25x20", "25x30", "50x10", "50x20")
+FLEXIBLE = {
+    "Brandimarte 1-10": r"mk(0\d|10)",
+    "Dauzère-Pérès": r"dpp\d+a",
+    "Hurink rdata": r"la\d+_rdata",
+    "Hurink edata": r"la\d+_edata",
+    "Hurink vdata": r"la\d+_vdata",
+}
+VARIANTS = {name: rf"{name}-\d+" for name in ("hybrid-flow", "flow", "open", "setups", "completion", "tardiness")}
+"""The patterns of their instances' names."""
 PROJECTS = {
     "j301_1": 43,
     "j305_1": 53,
@@ -43,13 +53,25 @@ class Case(NamedTuple):
     best: float | None = None
 
 
-def job_shops(family: str) -> Iterator[Case]:
-    path = data("scheduling/jobshop/bounds.csv")
+def _best_known(folder: str) -> dict[str, float]:
+    path = data("scheduling", folder, "bounds.csv")
     rows = json.loads(path.read_text()) if path.suffix == ".json" else csv.DictReader(path.read_text().splitlines())
-    for row in rows:
-        name = row.get("name") or row["instance"].removesuffix("js")
-        if name.startswith(family) and name.removeprefix(family).isdecimal() | (name == family):
-            yield Case(scheduling.read(data(f"scheduling/jobshop/instances/{name}.txt")), float(row["upper_bound"]))
+    return {row.get("name") or row["instance"].removesuffix("js"): float(row["upper_bound"]) for row in rows}
+
+
+def job_shops(family: str) -> Iterator[Case]:
+    for name, best in _best_known("jobshop").items():
+        if re.fullmatch(rf"{family}\d*", name):
+            yield Case(scheduling.read(data(f"scheduling/jobshop/instances/{name}.txt")), best)
+
+
+def shops(family: str) -> Iterator[Case]:
+    """One of `FLEXIBLE` or `VARIANTS`."""
+    folder, suffix = ("flexible", "fjs") if family in FLEXIBLE else ("shop_variants", "json")
+    for name, best in _best_known(folder).items():
+        if re.fullmatch((FLEXIBLE | VARIANTS)[family], name):
+            path = data("scheduling", folder, f"{name}.{suffix}")
+            yield Case(scheduling.read(path, format="flexible" if family in FLEXIBLE else None), best)
 
 
 def paper_shops(size: str, split: str = "test") -> Iterator[Case]:

@@ -16,7 +16,7 @@ from tpuml.core.errors import InputError, listed
 from tpuml.core.io import files, outputs, tables
 from tpuml.core.runtime import signals
 from tpuml.core.runtime.clock import Stopwatch, start_up
-from tpuml.scheduling.settings import TASK, Format, Roofline, Solving
+from tpuml.scheduling.settings import TASK, Format, ObjectiveName, Roofline, Solving
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,10 @@ class Resources:
     """Identical processors, of which every task takes one."""
     capacity: Annotated[Repeated[list[str]], tyro.conf.arg(metavar="NAME=N")] = field(default_factory=list)
     """A resource's capacity. In a task table, this also makes the column NAME a resource."""
+    bandwidth: float | None = None
+    """For WfFormat: the bytes a second between two machines. By default, files take no time."""
+    objective: ObjectiveName | None = None
+    """In place of the file's."""
     roofline: Roofline = field(default_factory=Roofline)
 
     def options(self) -> dict[str, Any]:
@@ -38,7 +42,7 @@ class Resources:
             amount = tables.number(word, f"--capacity {name}")
             if capacity.setdefault(name.strip(), amount) != amount:
                 raise InputError(f"--capacity gives {name!r} two values; keep one")
-        return {"format": self.format, "processors": self.processors, "capacity": capacity, "roofline": self.roofline}
+        return {**vars(self), "capacity": capacity}
 
 
 def generate(
@@ -49,7 +53,8 @@ def generate(
     Args:
         out: The folder to write to.
         family: jobshop, staged, flow, bottleneck, reentrant, layered, erdos-renyi, block-model, queries, workflow,
-            pipeline, project; mixed for all of these; or taillard for his ta01 to ta10.
+            pipeline, project, flexible, hybrid, open, unlike, plant; mixed for all of these; or taillard for his
+            ta01 to ta10.
         size: About how many tasks. By default it varies.
         count: How many problems.
         seed: Seed of the generator.
@@ -87,23 +92,29 @@ def solve(
     display: Inline[Display],
     out: flags.OptionalOutput = None,
     model: flags.OptionalStored = None,
+    start_from: Path | None = None,
+    now: float | None = None,
 ) -> None:
-    """Find a short schedule.
+    """Find a good schedule.
 
     Args:
-        inputs: Files or folders: job shops, task-graph JSON, task tables, STG, WfFormat, PSPLIB, or an XLA
-            program as .pb, HLO text or FILE.py:NAME.
+        inputs: Files or folders: shops, task-graph JSON, task tables, STG, DAGBench, WfFormat, PSPLIB, Patterson,
+            or an XLA program as .pb, HLO text or FILE.py:NAME.
         out: A .json, .csv, .tsv or .trace.json file, or - for standard output. With several inputs or a folder, a
             folder that gets STEM.json for each.
         model: A run or a model file. By default, the shipped weights.
+        start_from: An earlier schedule. If it is legal, the result is never worse.
+        now: Tasks that start before this time in the earlier schedule stay as they are, and no other starts earlier.
     """
     from tpuml.core.store import model_file
     from tpuml.scheduling.formats import SUFFIXES, schedules
 
     paths = files.find(inputs, SUFFIXES, schedules.recognises)
     sources = [*paths, *model_file.paths(model)]
+    if start_from and len(paths) > 1:
+        raise InputError("--start-from is the schedule of one problem; name just that one")
     targets = _targets(out, inputs, paths)
-    display.check(sources, len(paths))
+    display.check([*sources, *filter(None, [start_from])], len(paths))
     outputs.refuse_inputs(filter(None, targets), sources)
     for named in filter(None, targets):
         outputs.check(named, schedules.KIND)
@@ -113,7 +124,7 @@ def solve(
         with signals.put_off():
             with start_up():
                 solver = scheduling.solve
-            schedule = solver(problem, model=model, watch=watch, **asdict(solving))
+            schedule = solver(problem, model=model, start_from=start_from, now=now, watch=watch, **asdict(solving))
             if target:
                 scheduling.write(schedule, target)
             figures = {**_figures(schedule), "policy": schedule.policy, "samples": schedule.samples}
@@ -163,6 +174,8 @@ def score(
 def _figures(result: Any) -> dict[str, Any]:
     return {
         "makespan": tables.plain(result.makespan),
+        "objective": result.objective,
+        "cost": tables.plain(result.cost),
         "lower_bound": tables.plain(result.lower_bound),
         "optimal": result.optimal,
     }

@@ -2,6 +2,8 @@ from .formats import read as read
 from .formats import write as write
 from .formats.digraph import from_networkx as from_networkx
 from .formats.hlo import from_jax as from_jax
+from .formats.pyjobshop_in import from_pyjobshop as from_pyjobshop
+from .formats.pyjobshop_out import to_pyjobshop as to_pyjobshop
 from .formats.schedules import read_schedule as read_schedule
 from .generating import generate as generate
 from .learn.preparing import prepare as prepare
@@ -14,6 +16,8 @@ from .settings import Network as Network
 from .settings import Roofline as Roofline
 from .settings import Settings as Settings
 from .solving import solve as solve
+from .tasks import Link as Link
+from .tasks import Mode as Mode
+from .tasks import Task as Task
 from .types import Problem as Problem
 from .types import Schedule as Schedule
-from .types import Task as Task

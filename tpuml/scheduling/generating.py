@@ -9,7 +9,7 @@ import numpy as np
 
 from tpuml.core.errors import InputError
 from tpuml.core.settings import check_naturals
-from tpuml.scheduling.families import dags, shops
+from tpuml.scheduling.families import dags, shops, variants
 from tpuml.scheduling.types import MAX_TASKS, Problem
 
 
@@ -22,7 +22,7 @@ class Family(NamedTuple):
 
 
 FAMILIES = {
-    "jobshop": Family(shops.uniform, (150, 900), 40),
+    "jobshop": Family(shops.uniform, (150, 900), 50),
     "staged": Family(shops.staged, (100, 750), 12),
     "flow": Family(shops.flow, (80, 500), 4),
     "bottleneck": Family(shops.bottleneck, (80, 500), 4),
@@ -34,6 +34,11 @@ FAMILIES = {
     "workflow": Family(dags.workflow, (40, 500), 4),
     "pipeline": Family(dags.pipeline, (100, 500), 2),
     "project": Family(dags.project, (30, 190), 8),
+    "flexible": Family(variants.flexible, (50, 320), 42),
+    "hybrid": Family(variants.hybrid, (100, 500), 4),
+    "open": Family(variants.open_shop, (16, 150), 2),
+    "unlike": Family(variants.unlike, (30, 250), 7),
+    "plant": Family(variants.plant, (50, 370), 20),
 }
 
 
@@ -42,7 +47,8 @@ def generate(family: str = "jobshop", size: int | None = None, count: int = 1, s
 
     Args:
         family: jobshop, staged, flow, bottleneck, reentrant, layered, erdos-renyi, block-model, queries, workflow,
-            pipeline, project; mixed for all of these; or taillard for his ta01 to ta10.
+            pipeline, project, flexible, hybrid, open, unlike, plant; mixed for all of these; or taillard for his
+            ta01 to ta10.
         size: About how many tasks. By default it varies.
         count: How many problems.
         seed: Seed of the generator.

@@ -37,7 +37,7 @@ def _lanes(order: np.ndarray, start: np.ndarray, end: np.ndarray, slack: float) 
 
 def by_resource(schedule: Schedule) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
     """Each used resource's name, tasks and their lanes; then the same for the tasks that need nothing."""
-    problem = schedule.problem
+    problem = schedule.chosen
     members = [problem.needs[rows, 0] for rows in problem.rows_by_resource()]
     members.append(np.setdiff1d(np.arange(len(problem.ids)), problem.needs[:, 0]))
     for name, tasks in zip([*problem.resources, NO_RESOURCE], members, strict=True):
@@ -48,7 +48,7 @@ def by_resource(schedule: Schedule) -> Iterator[tuple[str, np.ndarray, np.ndarra
 
 def units(schedule: Schedule) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     """For each larger resource: the tasks that hold exactly one unit of it, if any, and which, from 0."""
-    problem = schedule.problem
+    problem = schedule.chosen
     taken = {}
     for name, capacity, rows in zip(problem.resources, problem.capacity, problem.rows_by_resource(), strict=True):
         if capacity > 1 and len(tasks := problem.needs[rows[problem.amount[rows] == 1], 0]):

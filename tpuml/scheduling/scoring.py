@@ -1,4 +1,4 @@
-"""The verdict on a schedule: its faults, its makespan, and how far that may be from the best."""
+"""The verdict on a schedule: its faults, its cost, and how far that may be from the best."""
 
 from dataclasses import dataclass
 
@@ -13,9 +13,12 @@ class Score:
 
     makespan: float
     lower_bound: float
-    """No schedule of the problem ends earlier."""
+    """No schedule of the problem costs less."""
     faults: list[str]
     """What makes the schedule illegal, one kind of fault an entry."""
+    objective: str
+    cost: float
+    """The objective's value."""
 
     @property
     def legal(self) -> bool:
@@ -23,7 +26,7 @@ class Score:
 
     @property
     def optimal(self) -> bool:
-        return self.legal and self.makespan <= self.lower_bound
+        return self.legal and self.cost <= self.lower_bound
 
 
 def score(schedule: Schedule) -> Score:
@@ -33,7 +36,14 @@ def score(schedule: Schedule) -> Score:
         schedule: From `solve` or `read_schedule`. A lower bound is worked out unless it carries one.
     """
     faults = find_faults(schedule)
-    makespan = schedule.makespan
-    bound = schedule.lower_bound or bounds.lower_bound(instance.build(schedule.problem))
-    meets_bound = not faults and makespan <= bound + schedule.tolerance
-    return Score(makespan=makespan, lower_bound=makespan if meets_bound else bound, faults=faults)
+    problem = schedule.problem
+    bound = bounds.lower_bound(instance.build(problem)) if schedule.lower_bound is None else schedule.lower_bound
+    weight = 1 if problem.objective == "makespan" else problem.charges()[1].max(initial=0)
+    meets_bound = not faults and schedule.cost <= bound + weight * schedule.tolerance
+    return Score(
+        makespan=schedule.makespan,
+        lower_bound=schedule.cost if meets_bound else bound,
+        faults=faults,
+        objective=problem.objective,
+        cost=schedule.cost,
+    )

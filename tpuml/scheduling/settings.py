@@ -6,10 +6,13 @@ from typing import Literal
 from tpuml.core.settings import Count, NonNegative, Positive, Search, Training
 
 TASK = "schedule"
-FEATURES_VERSION = 1
-"""Of the networks' input columns and the simulator's signals. Models and runs store it."""
+FEATURES_VERSION = 2
+"""Of the networks' input columns and the simulator's signals. Models and runs store it, and keep to their own."""
 PolicyName = Literal["learned", "critical-path", "shortest-first", "most-operations"]
-Format = Literal["jobshop", "taillard", "flexible", "json", "table", "stg", "psplib", "hlo"]
+ObjectiveName = Literal["makespan", "tardiness", "completion"]
+Format = Literal[
+    "jobshop", "taillard", "flexible", "open", "flow", "json", "table", "stg", "psplib", "patterson", "hlo"
+]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,15 +1,19 @@
 """The policy's schedules, then search."""
 
+from functools import partial
+
 import numpy as np
 
 from tpuml.core import settings
 from tpuml.core.errors import located
+from tpuml.core.io import files
 from tpuml.core.runtime.clock import Stopwatch, start_up
 from tpuml.core.runtime.supervisor import Supervisor
 from tpuml.core.store.model_file import ModelLike
+from tpuml.scheduling import replanning
 from tpuml.scheduling.checking import check_resolution
 from tpuml.scheduling.engine import bounds, rules
-from tpuml.scheduling.engine.instance import Instance, build
+from tpuml.scheduling.engine.instance import Instance, Plan, build
 from tpuml.scheduling.scoring import score
 from tpuml.scheduling.search import population
 from tpuml.scheduling.settings import PolicyName, Solving
@@ -32,9 +36,11 @@ def solve(
     refine: bool = True,
     time_limit: float | None = None,
     seed: int = 0,
+    start_from: Schedule | files.PathLike | None = None,
+    now: float | None = None,
     watch: Stopwatch | None = None,
 ) -> Schedule:
-    """A short, legal schedule, with a lower bound. Ctrl-C returns the best so far, marked `interrupted`.
+    """A good, legal schedule, with a lower bound. Ctrl-C returns the best so far, marked `interrupted`.
 
     Args:
         problem: From `read`, `Problem.from_tasks`, `from_networkx` or `from_jax`.
@@ -45,27 +51,32 @@ def solve(
         time_limit: Wall-clock seconds, compilation aside. Without it, a fixed, repeatable amount of work. If the
             policy has no schedule by then, the critical-path rule's is taken, and the result's `policy` says so.
         seed: Seed of sampling and search.
+        start_from: An earlier schedule or its file, matched by id. If it is legal, the result is never worse.
+        now: Tasks that start before this time in `start_from` stay as they are, and no other starts earlier.
         watch: Count the time from when this was made, not from the call.
     """
     search = settings.checked(Solving(policy=policy, samples=samples, refine=refine, time_limit=time_limit, seed=seed))
     with Supervisor(watch, search.time_limit) as supervisor:
-        instance = build(problem)
-        bound = bounds.lower_bound(instance)
-        check_resolution(problem, bound)
+        left = replanning.remainder(problem, start_from, now)
+        instance = replanning.checked_instance(left.problem)
+        bound = bounds.lower_bound(instance if left.loose is left.problem else build(left.loose))
+        check_resolution(problem, bounds.makespan_bound(instance) if instance.summed else bound)
         with supervisor.share(keeping=_finishing_seconds(problem)):
-            starts, used, drawn = _starts(problem, instance, model, search, bound, supervisor)
+            starts, used, drawn = _starts(left, instance, model, search, bound, supervisor)
             if search.refine and instance.groups:
                 starts = [population.refine(instance, starts, bound, search.seed, supervisor)]
-        verdict = score(Schedule(problem, starts[0], bound))
+        mode = starts[0].mode - left.problem.mode_offset
+        verdict = score(Schedule(left.problem, starts[0].start, bound, mode=mode))
     if not verdict.legal:
         raise RuntimeError(f"tpuml made an illegal schedule for {problem.name}, which is a bug: {verdict.faults}")
     schedule = Schedule(
         problem,
-        starts[0],
+        starts[0].start,
         lower_bound=verdict.lower_bound,
         policy=used,
         samples=drawn,
         interrupted=supervisor.interrupted,
+        mode=mode + left.dropped,
     )
     return schedule.timed(supervisor.watch)
 
@@ -77,22 +88,26 @@ def _finishing_seconds(problem: Problem) -> float:
 
 
 def _starts(
-    problem: Problem,
+    left: replanning.Remainder,
     instance: Instance,
     model: ModelLike | None,
     search: Solving,
     bound: float,
     supervisor: Supervisor,
-) -> tuple[list[np.ndarray], str, int]:
+) -> tuple[list[Plan], str, int]:
     """Schedules, best first; the policy that made them, and how many it drew."""
-    if search.policy != "learned" or not problem.duration.any():
-        return [rules.schedule(instance, search.policy)], search.policy, 1
+    is_learned = search.policy == "learned" and left.problem.duration.any()
     # The rule goes first, so that there is an answer whenever the time ends. Search is never worse than it.
-    by_rule = rules.schedule(instance, _RULE)
-    starts, drawn = _sample(problem, instance, model, search, bounds.goal(instance, bound), supervisor)
+    by_rule = rules.schedule(instance, _RULE if is_learned else search.policy)
+    others = replanning.plans(left.earlier, instance, by_rule) if left.earlier else []
+    if search.refine and instance.extras and len(instance.duration) > len(instance.order):
+        others.append(supervisor.attempt(partial(rules.heft, instance, instance.extras)))
+    if not is_learned:
+        return _best([*others, by_rule], instance), search.policy, 1
+    starts, drawn = _sample(left.problem, instance, model, search, bounds.goal(instance, bound), supervisor)
     if not starts:
-        return [by_rule], _RULE, 1
-    return _best([*starts, by_rule], instance) if search.refine else starts, search.policy, drawn
+        return _best([*others, by_rule], instance), _RULE, 1
+    return _best([*others, *starts, *[by_rule] * search.refine], instance), search.policy, drawn
 
 
 def _sample(
@@ -102,7 +117,7 @@ def _sample(
     search: settings.Search,
     goal: float,
     supervisor: Supervisor,
-) -> tuple[list[np.ndarray], int]:
+) -> tuple[list[Plan], int]:
     """The best of the policy's schedules, if there is time for any, and how many were drawn, the likeliest first."""
     with start_up():
         from tpuml.scheduling.policy import trained
@@ -112,21 +127,22 @@ def _sample(
         return [], 0
     with located(problem.name):
         outputs = policy.outputs(model.weights, problem, instance)
-    tasks = len(problem.duration)
-    wanted = search.samples or max(2, min(_DEFAULT_SAMPLES, _DEFAULT_SAMPLED_TASKS // tasks))
+    tasks = problem.size
+    wanted = search.samples or max(2, min(_DEFAULT_SAMPLES, _DEFAULT_SAMPLED_TASKS // len(problem.duration)))
     allowed = _SAMPLING_SHARE if search.refine and not search.samples else 1
-    starts: list[np.ndarray] = []
+    starts: list[Plan] = []
     drawn = 0
     while drawn < wanted and not supervisor.stopped and (not starts or supervisor.watch.used < allowed):
         index = np.arange(drawn, min(wanted, drawn + max(2, _TASKS_AT_ONCE // tasks)))
         batch = policy.sample(instance, outputs, index > 0, (search.seed, drawn), supervisor)
-        finished = batch.start[np.isfinite(batch.makespan)]
+        finished = [batch.plan(sample) for sample in np.flatnonzero(np.isfinite(batch.cost)).tolist()]
         starts = _best([*starts, *finished], instance)
         drawn = drawn + len(finished)
-        if not search.samples and batch.makespan.min() <= goal:
+        if not search.samples and batch.cost.min() <= goal:
             break
     return starts, drawn
 
 
-def _best(starts: list[np.ndarray], instance: Instance) -> list[np.ndarray]:
-    return sorted(starts, key=lambda start: (start + instance.duration).max(initial=0))[: population.LARGEST]
+def _best(starts: list[Plan], instance: Instance) -> list[Plan]:
+    finished = [plan for plan in starts if np.isfinite(plan.start).all()]
+    return sorted(finished, key=instance.cost)[: population.LARGEST]

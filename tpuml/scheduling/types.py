@@ -1,97 +1,174 @@
 """A scheduling problem and its solution."""
 
-import graphlib
 import math
-import numbers
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from tpuml.core.errors import InputError, listed
 from tpuml.core.results import Result
-from tpuml.core.values import several
+from tpuml.scheduling import terms
+from tpuml.scheduling.settings import ObjectiveName
+from tpuml.scheduling.tasks import (
+    Mode,
+    Task,
+    by_resource_name,
+    check,
+    check_acyclic,
+    check_number,
+    earlier,
+    with_text_ids,
+)
 
 MAX_TASKS = 1_000_000
-MAX_NUMBER = 1e100
+MAX_MODES = 10_000_000
 PROCESSOR = "processor"
 LARGEST_WHOLE = 2**53
 """Past it, a float skips whole numbers."""
 PRECISION = 1e-5
 """Of times that are not whole, as a share of the shortest task."""
-
-
-@dataclass(frozen=True)
-class Task:
-    """One task, as a user describes it. `Problem.from_tasks` also takes integers as ids, and one id as `after`."""
-
-    id: str
-    duration: float
-    needs: Mapping[str, float] = field(default_factory=dict)
-    """The amount of each resource that it holds while it runs."""
-    after: Sequence[str] = ()
-    """The tasks that must end before it starts."""
+_LABELS = ("job", "name")
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """Tasks in a DAG, and the resources that they share. `from_tasks` makes one and checks it."""
+    """Tasks in a DAG, and the resources that they share. `from_tasks` makes one and checks it.
+
+    Durations and needs belong to modes. Where `first_mode` is None, each task is its own one mode.
+    """
 
     name: str
     ids: Sequence[str]
-    duration: Float[np.ndarray, " tasks"]
+    duration: Float[np.ndarray, " modes"]
     edges: Int[np.ndarray, "edges 2"]
-    """Rows of (earlier, later), each once."""
+    """Rows of (earlier, later). A pair repeats only for links that differ."""
     resources: Sequence[str]
     capacity: Float[np.ndarray, " resources"]
     needs: Int[np.ndarray, "needs 2"]
-    """Rows of (task, resource), sorted by task."""
+    """Rows of (mode, resource), sorted by mode."""
     amount: Float[np.ndarray, " needs"]
     """How much each row of `needs` holds; always positive."""
+    objective: ObjectiveName = "makespan"
+    first_mode: Int[np.ndarray, " tasks+1"] | None = None
+    """Task `i` has the modes from `first_mode[i]` up to `first_mode[i + 1]`."""
+    dates: terms.Dates | None = None
+    lags: terms.Lags | None = None
+    family: Int[np.ndarray, " tasks"] | None = None
+    """Each task's place in `families`, or -1."""
+    families: Sequence[str] = ()
+    setups: terms.Setups | None = None
+    breaks: terms.Breaks | None = None
+    bandwidth: terms.Bandwidth | None = None
+    labels: Mapping[str, Sequence[str | None]] = field(default_factory=dict)
+    """Each task's `job` and `name`, if any task has one."""
 
     @classmethod
-    def from_tasks(cls, tasks: Iterable[Task], resources: Mapping[str, float], name: str = "problem") -> "Problem":
+    def from_tasks(
+        cls,
+        tasks: Iterable[Task],
+        resources: Mapping[str, float],
+        name: str = "problem",
+        *,
+        objective: ObjectiveName = "makespan",
+        setups: terms.SetupTimes | None = None,
+        breaks: terms.BreakTimes | None = None,
+        bandwidth: terms.Rates | None = None,
+    ) -> "Problem":
         """A checked problem.
 
         Args:
             tasks: In any order.
             resources: Each resource's capacity, by name.
             name: For messages and pictures.
+            objective: The last end; the weighted time past due; or the weighted ends of tasks that nothing follows.
+            setups: By resource, earlier family and later family: the idle time between one task and the next.
+            breaks: By resource: the (begin, end) of each time in which no task may hold it.
+            bandwidth: By processor and processor: the data that moves in a unit of time. One direction will do.
         """
-        tasks = list(map(_with_text_ids, tasks))
+        tasks = list(map(with_text_ids, tasks))
         resources = by_resource_name(resources, "the resources")
-        if len(tasks) > MAX_TASKS:
-            raise InputError(f"has {len(tasks):,} tasks, past the limit of {MAX_TASKS:,}; split it")
+        _check(tasks, resources, objective)
         index = {task.id: position for position, task in enumerate(tasks)}
-        if len(index) < len(tasks):
-            repeated = [name for name, count in Counter(task.id for task in tasks).items() if count > 1]
-            raise InputError(f"the id {listed(repeated)} is repeated; give each task its own")
-        for resource, capacity in resources.items():
-            _check_number(capacity, f"the capacity of {resource!r}")
-        for task in tasks:
-            _check_task(task, index, resources)
-        _check_acyclic(tasks)
         column = {resource: position for position, resource in enumerate(resources)}
-        held = [(i, column[r], amount) for i, task in enumerate(tasks) for r, amount in task.needs.items() if amount]
+        capacity = np.array(list(resources.values()), float)
+        ways = [way for task in tasks for way in task.ways]
+        held = [(i, column[r], amount) for i, way in enumerate(ways) for r, amount in way.needs.items() if amount]
         table = np.array(held, float).reshape(-1, 3)
-        edges = [(index[before], i) for i, task in enumerate(tasks) for before in dict.fromkeys(task.after)]
+        links = [(link, i) for i, task in enumerate(tasks) for link in dict.fromkeys(task.after)]
+        families: dict[str, int] = {}
+        family = [-1 if t.family is None else families.setdefault(str(t.family), len(families)) for t in tasks]
+        setup_terms = terms.setups(setups, column, capacity, families)
+        labels = {key: [getattr(task, key) for task in tasks] for key in _LABELS}
         return cls(
             name=name,
             ids=list(index),
-            duration=np.array([task.duration for task in tasks], float),
-            edges=np.array(edges, np.int32).reshape(-1, 2),
+            duration=np.array([way.duration for way in ways], float),
+            edges=np.array([(index[earlier(link)], i) for link, i in links], np.int32).reshape(-1, 2),
             resources=list(resources),
-            capacity=np.array(list(resources.values()), float),
+            capacity=capacity,
             needs=table[:, :2].astype(np.int32),
             amount=table[:, 2].copy(),
+            objective=objective,
+            first_mode=np.cumsum([0, *(len(t.ways) for t in tasks)]) if any(t.modes for t in tasks) else None,
+            dates=terms.dates(tasks),
+            lags=terms.lags([link for link, _ in links]),
+            family=np.array(family, np.int32) if families else None,
+            families=list(families),
+            setups=setup_terms,
+            breaks=terms.breaks(breaks, column),
+            bandwidth=terms.bandwidth(bandwidth, column),
+            labels={
+                key: [None if label is None else str(label) for label in own]
+                for key, own in labels.items()
+                if own.count(None) < len(own)
+            },
         )
 
     def __repr__(self) -> str:
-        return f"<Problem {self.name!r}: {len(self.duration):,} tasks, {len(self.capacity):,} resources>"
+        return f"<Problem {self.name!r}: {self.size:,} tasks, {len(self.capacity):,} resources>"
+
+    @property
+    def size(self) -> int:
+        """How many tasks it has."""
+        return len(self.duration) if self.first_mode is None else len(self.first_mode) - 1
+
+    @property
+    def mode_count(self) -> Int[np.ndarray, " tasks"]:
+        return np.ones(self.size, int) if self.first_mode is None else np.diff(self.first_mode)
+
+    @property
+    def mode_offset(self) -> Int[np.ndarray, " tasks"]:
+        """Each task's first mode."""
+        return np.arange(self.size) if self.first_mode is None else self.first_mode[:-1]
+
+    def in_modes(self, mode: Int[np.ndarray, " tasks"]) -> "Problem":
+        """The problem in which each task has only this one of its modes, counted from 0; or for -1, all."""
+        if self.first_mode is None:
+            return self
+        count = self.mode_count
+        own = np.arange(len(self.duration)) - np.repeat(self.first_mode[:-1], count)
+        kept = np.repeat(mode < 0, count) | (own == np.repeat(mode, count))
+        place = np.cumsum(np.append(0, kept))
+        rows = kept[self.needs[:, 0]]
+        return replace(
+            self,
+            duration=self.duration[kept],
+            needs=np.column_stack([place[self.needs[rows, 0]], self.needs[rows, 1]]).astype(np.int32),
+            amount=self.amount[rows],
+            first_mode=place[self.first_mode] if place[-1] > self.size else None,
+        )
+
+    def charges(self) -> tuple[Float[np.ndarray, " tasks"], Float[np.ndarray, " tasks"]]:
+        """For tardiness and completion: from when on each task's end costs, and how much for each unit of time."""
+        dates = self.dates or terms.no_dates(self.size)
+        if self.objective == "tardiness":
+            return np.nan_to_num(dates.due), dates.weight * ~np.isnan(dates.due)
+        return np.zeros(self.size), dates.weight * (np.bincount(self.edges[:, 0], minlength=self.size) == 0)
 
     def rows_by_resource(self) -> list[np.ndarray]:
         """For each resource, its rows of `needs`."""
@@ -101,24 +178,67 @@ class Problem:
 
     def tasks(self) -> list[Task]:
         """As `from_tasks` takes them."""
-        needs: list[dict[str, float]] = [{} for _ in self.ids]
-        after: list[list[str]] = [[] for _ in self.ids]
-        for (task, resource), amount in zip(self.needs.tolist(), self.amount.tolist(), strict=True):
-            needs[task][self.resources[resource]] = amount
-        for earlier, later in self.edges.tolist():
-            after[later].append(self.ids[earlier])
-        return [Task(*fields) for fields in zip(self.ids, self.duration.tolist(), needs, after, strict=True)]
+        modes = [Mode(duration, {}) for duration in self.duration.tolist()]
+        for (mode, resource), amount in zip(self.needs.tolist(), self.amount.tolist(), strict=True):
+            modes[mode].needs[self.resources[resource]] = amount  # type: ignore[index]
+        after: list[list[Any]] = [[] for _ in self.ids]
+        links = terms.links([self.ids[task] for task in self.edges[:, 0].tolist()], self.lags)
+        for link, later in zip(links, self.edges[:, 1].tolist(), strict=True):
+            after[later].append(link)
+        columns: dict[str, Sequence[Any]] = {"id": self.ids, "after": after, **self.labels}
+        if self.dates:
+            named = {"release": self.dates.release, "start": self.dates.fixed, "due": self.dates.due}
+            columns |= {key: np.where(np.isnan(own), None, own).tolist() for key, own in named.items()}  # type: ignore[call-overload]
+            columns["weight"] = self.dates.weight.tolist()
+        if self.family is not None:
+            columns["family"] = [self.families[family] if family >= 0 else None for family in self.family.tolist()]
+        tasks = []
+        stops = np.cumsum(self.mode_count).tolist()
+        for stop, count, *values in zip(stops, self.mode_count.tolist(), *columns.values(), strict=True):
+            ways: dict[str, Any] = {"modes": modes[stop - count : stop]} if count > 1 else vars(modes[stop - 1])
+            tasks.append(Task(**ways, **dict(zip(columns, values, strict=True))))
+        return tasks
+
+    def keywords(self) -> dict[str, Any]:
+        """Its objective, set-ups, breaks and bandwidth as `from_tasks` takes them, but for those at their defaults."""
+        found = {
+            "objective": self.objective != "makespan" and self.objective,
+            "setups": self.setups and terms.setup_times(self.setups, self.resources, self.families),
+            "breaks": self.breaks and terms.break_times(self.breaks, self.resources),
+            "bandwidth": self.bandwidth and terms.rates(self.bandwidth, self.resources),
+        }
+        return {key: value for key, value in found.items() if value}
+
+
+def _check(tasks: list[Task], resources: Mapping[str, float], objective: str) -> None:
+    if len(tasks) > MAX_TASKS:
+        raise InputError(f"has {len(tasks):,} tasks, past the limit of {MAX_TASKS:,}; split it")
+    if (modes := sum(len(task.modes) for task in tasks)) > MAX_MODES:
+        raise InputError(f"has {modes:,} modes, past the limit of {MAX_MODES:,}; split it")
+    if objective not in get_args(ObjectiveName):
+        raise InputError(f"there is no objective {objective!r}; choose from {', '.join(get_args(ObjectiveName))}")
+    if objective == "tardiness" and tasks and all(task.due is None for task in tasks):
+        raise InputError("the objective is tardiness, but no task is due; give some a `due`, or choose another")
+    by_id = {task.id: task for task in tasks}
+    if len(by_id) < len(tasks):
+        repeated = [name for name, count in Counter(task.id for task in tasks).items() if count > 1]
+        raise InputError(f"the id {listed(repeated)} is repeated; give each task its own")
+    for resource, capacity in resources.items():
+        check_number(capacity, f"the capacity of {resource!r}")
+    for task in tasks:
+        check(task, by_id, resources)
+    check_acyclic({task.id: list(map(earlier, task.after)) for task in tasks})
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Schedule(Result):
-    """A start time for each task of a problem. A notebook shows it as a Gantt chart."""
+    """A start time and a mode for each task of a problem. A notebook shows it as a Gantt chart."""
 
     problem: Problem
     start: Float[np.ndarray, " tasks"]
     """NaN for a task that a schedule file leaves out."""
     lower_bound: float | None = None
-    """No schedule of this problem ends earlier. Set by `solve`."""
+    """No schedule of this problem costs less. Set by `solve`."""
     policy: str | None = None
     """The one that was really used."""
     samples: int = 0
@@ -129,23 +249,44 @@ class Schedule(Result):
     """Where a schedule file contradicts itself or the problem's list of tasks."""
     units: Mapping[str, Mapping[int, float]] = field(default_factory=dict)
     """What a schedule file says: by resource and then by task's position, the unit that the task holds."""
+    mode: Int[np.ndarray, " tasks"] | None = None
+    """Which of its modes each task takes, from 0. None stands for each task's first."""
+
+    @cached_property
+    def chosen(self) -> Problem:
+        """The problem with only the chosen modes, so that its durations and needs are by task."""
+        return self.problem.in_modes(
+            np.zeros(len(self.start), int) if self.mode is None else np.clip(self.mode, 0, self.problem.mode_count - 1)
+        )
 
     @cached_property
     def end(self) -> Float[np.ndarray, " tasks"]:
-        return self.start + self.problem.duration
+        return self.start + self.chosen.duration
 
     @property
     def makespan(self) -> float:
         return float(np.nanmax(self.end, initial=0))
 
+    @property
+    def objective(self) -> ObjectiveName:
+        return self.problem.objective
+
+    @cached_property
+    def cost(self) -> float:
+        """The objective's value."""
+        if self.objective == "makespan":
+            return self.makespan
+        due, weight = self.problem.charges()
+        return float(np.nansum(weight * np.maximum(0, self.end - due)))
+
     @cached_property
     def tolerance(self) -> float:
-        return tolerance(self.problem.duration, self.start, self.makespan)
+        return tolerance(self.chosen.duration, self.start, self.makespan)
 
     @property
     def optimal(self) -> bool:
-        """Whether the makespan is proven to be the least possible."""
-        return self.lower_bound is not None and self.makespan <= self.lower_bound
+        """Whether the cost is proven to be the least possible."""
+        return self.lower_bound is not None and self.cost <= self.lower_bound
 
     @property
     def legal(self) -> bool:
@@ -155,7 +296,8 @@ class Schedule(Result):
         return not find_faults(self)
 
     def _headline(self) -> dict[str, Any]:
-        return {"name": self.problem.name, "makespan": self.makespan, "lower_bound": self.lower_bound}
+        figures = {"makespan": self.makespan, self.objective: self.cost, "lower_bound": self.lower_bound}
+        return {"name": self.problem.name, **figures}
 
     def _picture(self) -> Any:
         from tpuml.scheduling.plotting import plot
@@ -173,56 +315,3 @@ def tolerance(duration: np.ndarray, start: np.ndarray, makespan: float) -> float
 def shortest(duration: np.ndarray) -> float:
     """Of the tasks that take time; 0 if there is none."""
     return float(duration[duration > 0].min()) if duration.any() else 0.0
-
-
-def needs_of(task: object, needs: Any) -> Mapping[str, float]:
-    return by_resource_name({} if needs is None else needs, f"the needs of task {task!r}")
-
-
-def _with_text_ids(task: Task) -> Task:
-    is_list = isinstance(task.after, list | tuple)
-    if is_list and type(task.needs) is dict and all(type(name) is str for name in (task.id, *task.after, *task.needs)):
-        return task
-    after = [] if task.after is None else list(map(str, several(task.after)))
-    return Task(str(task.id), task.duration, needs_of(task.id, task.needs), after)
-
-
-def by_resource_name(amounts: Any, what: str) -> dict[str, float]:
-    if not hasattr(amounts, "items"):
-        raise InputError(f"{what} are {amounts!r}; map each resource to an amount, as in {{'cpu': 1}}")
-    named = {str(name): amount for name, amount in amounts.items()}
-    if len(named) < len(amounts):
-        raise InputError(f"{what} have one name both as text and as a number; keep one")
-    return named
-
-
-def _check_number(value: float, what: str) -> None:
-    if not isinstance(value, float | int | numbers.Number | np.ndarray):
-        raise InputError(f"{what} is {value!r}; give a number")
-    if not (math.isfinite(value) and 0 <= float(value) <= MAX_NUMBER):
-        raise InputError(f"{what} is {value}; write a number from 0 to {MAX_NUMBER:g}")
-
-
-def _check_task(task: Task, index: Mapping[str, int], resources: Mapping[str, float]) -> None:
-    _check_number(task.duration, f"the duration of task {task.id!r}")
-    for before in task.after:
-        if before not in index:
-            raise InputError(f"task {task.id!r} comes after {before!r}, which is not a task; add it or fix the id")
-    for resource, amount in task.needs.items():
-        if resource not in resources:
-            raise InputError(f"task {task.id!r} needs {resource!r}, which has no capacity; list it as a resource")
-        _check_number(amount, f"the need of task {task.id!r} for {resource!r}")
-        if amount > resources[resource]:
-            raise InputError(
-                f"task {task.id!r} needs {amount:g} of {resource!r}, whose capacity is {resources[resource]:g}; "
-                "lower the need or raise the capacity"
-            )
-
-
-def _check_acyclic(tasks: Sequence[Task]) -> None:
-    try:
-        graphlib.TopologicalSorter({task.id: task.after for task in tasks}).prepare()
-    except graphlib.CycleError as error:
-        raise InputError(
-            f"the tasks {listed(error.args[1][:-1], most=20)} wait for each other in a cycle; remove one of its links"
-        ) from None

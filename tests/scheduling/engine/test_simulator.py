@@ -58,6 +58,9 @@ def test_a_search_of_shared_pools_visits_few_nodes(monkeypatch):
 
 def test_sampling_and_packing_stop_in_the_middle():
     instance, supervisor = shared_pools(100, 2, 2), Supervisor(None, 1e-9)
-    assert np.isinf(simulator.follow_orders(instance, instance.order[None], supervisor=supervisor).makespan).all()
+    assert np.isinf(simulator.follow_orders(instance, instance.order[None], supervisor=supervisor).cost).all()
     stream = np.zeros(1, np.uint64)
-    assert np.isinf(justification.improve(instance, instance.order, stream, 1, 0.0, supervisor.halt)).all()
+    found = justification.Justification(instance).improve(
+        instance.order, instance.usual, stream, 1, 0.0, supervisor.halt
+    )
+    assert np.isinf(found.start).all()

@@ -173,10 +173,7 @@ def test_real_files(data):
     ("name", "text", "cause"),
     [
         ("flexible.txt", "2 9\n1 2 0 3 1 4\n1 2 0 2 1 5\n", "say which with `format`"),
-        ("flexible.txt", "2 2\n1 2 1 30 2 40\n1 2 1 20 2 50\n", "a choice of machines"),
-        ("flexible.txt", "2 2 2\n1 2 1 3 2 4\n1 2 1 2 2 5\n", "a choice of machines"),
-        ("shop.fjs", "2 9\n1 2 0 3 1 4\n1 2 0 2 1 5\n", "a choice of machines"),
-        ("open.txt", "2 4\n1 7 2 5\n3 6 4 2\n", "open or flow shop"),
+        ("open.txt", "2 4\n1 7 2 5\n3 6 4 2\n", "open shop.*say which"),
         ("setups.txt", "2 2\n0 3 1 2\n1 4 0 1\nSSD\nM0\n0 5\n5 0\n", "line 4 starts a part after the jobs"),
     ],
 )
@@ -188,7 +185,7 @@ def test_what_only_looks_like_a_job_shop_is_not_solved_as_one(write, name, text,
 def test_format_settles_what_a_file_is(tpuml, write):
     path = write("both.txt", "2 9\n1 2 0 3 1 4\n1 2 0 2 1 5\n")
     assert tpuml("schedule", "solve", path, "--format", "jobshop", "--json")[0]["makespan"] == 13
-    assert "a choice of machines" in tpuml("schedule", "solve", path, "--format", "flexible", status=2)
+    assert tpuml("schedule", "solve", path, "--format", "flexible", "--json")[0]["makespan"] == 4
     assert scheduling.read(write("no-choice.txt", "2 2 1\n2 1 1 3 1 2 2\n2 1 2 4 1 1 1\n")).tasks() == SHOP
     assert len(scheduling.read(write("project.txt", PSPLIB), format="psplib").ids) == 2
 
@@ -196,15 +193,15 @@ def test_format_settles_what_a_file_is(tpuml, write):
 def test_no_public_flexible_shop_is_read_as_a_plain_one(data, write):
     for path in (data / "scheduling/flexible").glob("*.fjs"):
         header, *jobs = (line.split() for line in path.read_text().splitlines() if line.strip())
-        with pytest.raises(InputError, match="choice of machines"):
-            scheduling.read(write("shop.txt", "\n".join(map(" ".join, [header[:2], *jobs]))))
+        bare = write("shop.txt", "\n".join(map(" ".join, [header[:2], *jobs])))
+        assert scheduling.read(bare).tasks() == scheduling.read(path).tasks()
 
 
 @pytest.mark.parametrize("owner", ["node", "edge", "graph"])
 def test_networkx_attributes_are_labels_or_are_refused(owner):
     graph = networkx.DiGraph([(1, 2)])
     networkx.set_node_attributes(graph, 3, "duration")
-    {"node": graph.nodes[2], "edge": graph.edges[1, 2], "graph": graph.graph}[owner].update(label="first", lag=5)
-    with pytest.raises(InputError, match=f"{owner}.*'lag'"):
+    {"node": graph.nodes[2], "edge": graph.edges[1, 2], "graph": graph.graph}[owner].update(label="first", deadline=5)
+    with pytest.raises(InputError, match=f"{owner}.*'deadline'"):
         scheduling.from_networkx(graph)
-    assert scheduling.from_networkx(graph, ignore="lag").tasks() == [Task("1", 3, {}, []), Task("2", 3, {}, ["1"])]
+    assert scheduling.from_networkx(graph, ignore="deadline").tasks() == [Task("1", 3, {}, []), Task("2", 3, {}, ["1"])]

@@ -27,7 +27,7 @@ def shards(tmp_path_factory):
 
 @pytest.mark.parametrize("loss", ["reinforce", "self-labelling", "preference"])
 def test_every_loss_favours_the_best_sample(loss):
-    samples = simulator.Samples(None, np.array([12.0, 10, 14]), np.zeros(3), None)
+    samples = simulator.Samples(None, None, np.array([12.0, 10, 14]), np.zeros(3), None)
     weights = sample_weights(loss, samples, 1, None)
     assert weights[1] < 0 <= weights[2]
     assert not sample_weights(loss, samples._replace(makespan=np.full(3, 5.0)), 1, None).any()

@@ -15,7 +15,7 @@ def test_the_simulators_gradient_is_that_of_the_expected_makespan():
         return simulator.draw(shop, values, kernels.streams(count, 0), np.ones(count), gradient=True)
 
     samples = draw(coefficients)
-    gradient = np.tensordot(samples.makespan - samples.makespan.mean(), samples.gradient, 1) / count
+    gradient = np.tensordot(samples.cost - samples.cost.mean(), samples.gradient, 1) / count
     step = 0.2 * gradient / np.linalg.norm(gradient)
     rise = draw(coefficients + step).makespan.mean() - draw(coefficients - step).makespan.mean()
     assert rise == pytest.approx(2 * np.sum(gradient * step), rel=0.1)

@@ -42,8 +42,8 @@ def load(text: str, path: object, kind: str, newest: int, task: str | None = Non
 
 
 def check_features(source: object, trained_on: int, computed: int) -> None:
-    """Refuse weights whose input columns mean something else than those that this release computes."""
-    if trained_on != computed:
+    """Refuse weights that read newer input columns than this release computes."""
+    if trained_on > computed:
         raise InputError(
             f"{source}: was trained on version {trained_on} of the features, and this tpuml computes version "
             f"{computed}; use the release that trained it"

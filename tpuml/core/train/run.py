@@ -128,6 +128,12 @@ def check_folder(folder: buckets.Location, objective: Objective, parts: tuple[st
             raise InputError(f"{folder}: was started with {name} = {before}, not {now}; repeat it or name a new run")
 
 
+def features_version(folder: files.PathLike, task: str) -> int | None:
+    """With which a run was started; None for a new one."""
+    folder = buckets.locate(folder)
+    return _header(folder, task)["features_version"] if folder.is_dir() and (folder / SETTINGS).exists() else None
+
+
 def _changes(stored: Mapping[str, Any], settings: Any, prefix: str = "") -> Iterator[tuple[str, Any, Any]]:
     """The name, stored value and present value of each setting that differs.
 

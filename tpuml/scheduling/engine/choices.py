@@ -1,57 +1,58 @@
-"""One choice of the list scheduler: which tasks compete, the signals that describe each, and the draw among them."""
+"""One choice of the list scheduler: which modes compete, and the draw among them."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from tpuml.core.runtime.kernels import leaf_kernel, uniform
+from tpuml.scheduling.engine.agenda import Agenda, is_put_off
+from tpuml.scheduling.engine.extras import Extras
 from tpuml.scheduling.engine.instance import Instance, fits
-from tpuml.scheduling.engine.state import Shop, State, next_end, next_visible
-
-SIGNALS = 11
-"""Numbers that describe a candidate at the moment of a choice. Its logit weighs them by its own coefficients.
-
-They are features too: a change to one needs a new `FEATURES_VERSION`.
-"""
-PRIORITY = 0
-"""Always 1, so that its coefficient is the task's priority."""
-WAITS = 1
-DELAY = 2
-"""Whether the task cannot start at once, and for how long."""
-PROGRESS = 3
-PRESSURE = 4
-"""How near its group's remaining work comes to the makespan's bound."""
-URGENCY = 5
-"""The same for the longest path through the task."""
-FIT = 6
-"""The share of what is free that it would take."""
-NEXT_QUEUE = 7
-NEXT_PRESSURE = 8
-"""At the group of its most critical successor."""
-SECOND_QUEUE = 9
-SECOND_PRESSURE = 10
-"""At the group after that."""
-
-CANDIDATES = 16
-"""Startable tasks among which the learned policy chooses."""
+from tpuml.scheduling.engine.signals import SIGNALS
+from tpuml.scheduling.engine.state import Shop, State, next_visible
 
 
 class Choice(NamedTuple):
     """Room for the candidates of one choice."""
 
+    modes: np.ndarray
     tasks: np.ndarray
     signals: np.ndarray
     odds: np.ndarray
 
 
-def new_choice() -> Choice:
-    most = 2 * CANDIDATES + 1
-    return Choice(tasks=np.empty(most, np.uint32), signals=np.empty((most, SIGNALS), np.float32), odds=np.empty(most))
+class Chooser(NamedTuple):
+    """How one sample draws."""
+
+    coefficients: np.ndarray
+    """By task and signal. For a rule, of no task."""
+    stream: np.ndarray
+    temperature: float
+    gradient: np.ndarray
+
+
+def new_choice(instance: Instance, shop: Shop) -> Choice:
+    most = max(2 * shop.candidates + 1, np.diff(instance.extras.modes.first).max() if instance.extras else 0)
+    return Choice(
+        modes=np.empty(most, np.uint32),
+        tasks=np.empty(most, np.uint32),
+        signals=np.empty((most, SIGNALS), np.float32),
+        odds=np.empty(most),
+    )
 
 
 @leaf_kernel
 def gather(
-    instance: Instance, shop: Shop, state: State, choice: Choice, group: int, now: float, learned: bool, reach: int
+    instance: Instance,
+    extras: Extras | None,
+    agenda: Agenda | None,
+    shop: Shop,
+    state: State,
+    choice: Choice,
+    group: int,
+    now: float,
+    learned: bool,
+    reach: int,
 ) -> int:
     """List the candidates and count them: 0 if nothing can start, 1 if there is nothing to choose."""
     sole = shop.sole[group]
@@ -64,33 +65,35 @@ def gather(
     blocked = False
     first_end = np.inf
     position = state.top[group]
-    while seen < reach and startable < CANDIDATES:
+    while seen < reach and startable < shop.candidates:
         position = next_visible(state, position, stop)
         if position >= stop:
             break
         if seen == 0:
             state.top[group] = position
-        task = state.ranked[position]
+        mode = state.ranked[position]
         position += 1
         seen += 1
-        is_ready = state.ready[task] <= now
-        fitting = fits(instance, state.free, task)
+        is_ready = state.ready[mode] <= now
+        fitting = fits(instance, state.free, mode)
+        if extras is not None and is_ready and fitting:
+            is_ready = not is_put_off(instance, extras, agenda, state, mode, now)
         if is_ready and fitting:
             if not learned:
-                return _only(choice, task)
+                return _only(choice, mode)
             startable += 1
-            first_end = min(first_end, now + instance.duration[task])
-        elif not learned or count - startable >= CANDIDATES or not (fitting or (is_ready and not blocked)):
+            first_end = min(first_end, now + instance.duration[mode])
+        elif not learned or count - startable >= shop.candidates or not (fitting or (is_ready and not blocked)):
             continue
         blocked |= not fitting
-        choice.tasks[count] = task
+        choice.modes[count] = mode
         count += 1
     return _worth_choosing(instance, state, choice, count, sole, now, first_end) if startable else 0
 
 
 @leaf_kernel
-def _only(choice: Choice, task: int) -> int:
-    choice.tasks[0] = task
+def _only(choice: Choice, mode: int) -> int:
+    choice.modes[0] = mode
     return 1
 
 
@@ -102,81 +105,24 @@ def _worth_choosing(
     kept = 0
     wanted = 0.0
     any_ready = 0
-    for task in choice.tasks[:count]:
-        if state.ready[task] < first_end or state.ready[task] <= now:
-            choice.tasks[kept] = task
+    for mode in choice.modes[:count]:
+        if state.ready[mode] < first_end or state.ready[mode] <= now:
+            choice.modes[kept] = mode
             kept += 1
-            wanted += instance.amount[instance.needs.first[task]]
-            any_ready = task if state.ready[task] <= now else any_ready
+            wanted += instance.amount[instance.needs.first[mode]]
+            any_ready = mode if state.ready[mode] <= now else any_ready
     return _only(choice, any_ready) if sole >= 0 and wanted <= state.free[sole] else kept
 
 
 @leaf_kernel
-def describe(instance: Instance, shop: Shop, state: State, choice: Choice, count: int, group: int, now: float) -> None:
-    """The signals of each candidate. None depends on the unit of time or on the size of the problem."""
-    bound = state.tally.bound
-    unit = shop.unit
-    pressure = _tightness(now + state.backlog[group].left, bound, unit)
-    for entry in range(count):
-        task = choice.tasks[entry]
-        signals = choice.signals[entry]
-        need = instance.needs.first[task]
-        resource = instance.needs.to[need]
-        share = instance.amount[need] / max(state.free[resource], instance.amount[need])
-        begin = max(now, state.ready[task]) if fits(instance, state.free, task) else next_end(state)
-        end = begin + instance.duration[task]
-        signals[PRIORITY] = 1
-        signals[WAITS] = begin > now
-        signals[DELAY] = min((begin - now) / unit, 4)
-        signals[PROGRESS] = now / bound
-        signals[PRESSURE] = pressure
-        signals[URGENCY] = _tightness(end + instance.tail[task], bound, unit)
-        signals[FIT] = share if share < 0.999 or shop.least[group] < 0.5 * instance.capacity[resource] else 0
-        task = shop.follower[task]
-        signals[NEXT_QUEUE], signals[NEXT_PRESSURE] = _outlook(instance, shop, state, task, now, end)
-        if task >= 0:
-            end += instance.duration[task]
-            task = shop.follower[task]
-        signals[SECOND_QUEUE], signals[SECOND_PRESSURE] = _outlook(instance, shop, state, task, now, end)
-
-
-@leaf_kernel
-def _outlook(
-    instance: Instance, shop: Shop, state: State, task: int, now: float, arrival: float
-) -> tuple[float, float]:
-    """The queue that a later task would meet at its group, and the pressure there; zeros for no task."""
-    if task < 0:
-        return 0.0, 0.0
-    backlog = state.backlog[instance.group[task]]
-    busy = max(now, backlog.busy_until)
-    queue = (busy + backlog.queued - arrival) / shop.unit
-    pressure = _tightness(busy + backlog.left, state.tally.bound, shop.unit)
-    return queue / (2 + abs(queue)), pressure / (1 + max(0, queue))
-
-
-@leaf_kernel
-def _tightness(finish: float, bound: float, unit: float) -> float:
-    """Near 0 when something could end well before the makespan's running bound, 1 at it, and up to 2 beyond."""
-    slack = (bound - finish) / (2 * unit)
-    return 1 - slack / (1 + abs(slack))
-
-
-@leaf_kernel
-def choose(
-    state: State,
-    choice: Choice,
-    count: int,
-    coefficients: np.ndarray,
-    stream: np.ndarray,
-    temperature: float,
-    gradient: np.ndarray,
-) -> int:
-    """Draw an entry from the softmax of the candidates' logits, as the largest Gumbel-perturbed logit would."""
+def choose(state: State, choice: Choice, count: int, chooser: Chooser, first: int, stop: int) -> int:
+    """Draw an entry from the softmax of the candidates' logits over the signals from `first` up to `stop`."""
+    coefficients, stream, temperature, gradient = chooser
     odds = choice.odds
     chosen = 0
     for entry in range(count):
         logit = 0.0
-        for signal in range(SIGNALS):
+        for signal in range(np.uint64(first), np.uint64(stop)):
             logit += coefficients[choice.tasks[entry], signal] * choice.signals[entry, signal]
         odds[entry] = logit
         chosen = entry if logit > odds[chosen] else chosen
@@ -200,6 +146,6 @@ def choose(
         for entry in range(count):
             surprise = np.float32((entry == chosen) - odds[entry] / total)
             if surprise != 0:
-                for signal in range(SIGNALS):
+                for signal in range(np.uint64(first), np.uint64(stop)):
                     gradient[choice.tasks[entry], signal] += surprise * choice.signals[entry, signal]
     return chosen

@@ -65,7 +65,7 @@ def build(instance: Instance) -> ReadyTree:
 
 def _needs_table(instance: Instance) -> tuple[np.ndarray, np.ndarray]:
     """A row a task: its resources in order, and its amounts. Spare entries need nothing of resource 0."""
-    task = instance.need_task
+    task = instance.need_mode
     count = len(instance.capacity)
     order = np.argsort(task * count + instance.needs.to, kind="stable")
     column = np.arange(len(task)) - instance.needs.first[task]

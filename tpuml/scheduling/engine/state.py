@@ -6,20 +6,22 @@ import numpy as np
 
 from tpuml.core.runtime.kernels import Record, leaf_kernel, lowest_bit, record, record_type, records
 from tpuml.scheduling.engine import ready_tree
-from tpuml.scheduling.engine.instance import Instance, strongest_links
+from tpuml.scheduling.engine.graphs import strongest_links
+from tpuml.scheduling.engine.instance import Instance
 from tpuml.scheduling.engine.ready_tree import ReadyTree
 
 _BACKLOG = record_type(left=float, queued=float, busy_until=float)
 """Of a group: the area still to start, the visible part of it, and when the started area will be done."""
 _TALLY = record_type(running=np.uint64, changed=np.uint64, choices=np.int64, bound=float, log_probability=float)
 """How many tasks run, groups have changed, and choices were drawn; the makespan's bound; those choices' odds."""
+_CANDIDATES = 16
 _ONE = np.uint64(1)
 _WORD = np.uint64(6)
 """A word has 2**6 bits. Unsigned numbers stay so only beside their like."""
 
 
 class Shop(NamedTuple):
-    """What the simulation derives from an instance, once for all samples."""
+    """What the simulation derives from an instance, once for all samples. Its queues hold modes, not tasks."""
 
     first: np.ndarray
     """Where each group's tasks begin when tasks are sorted by group."""
@@ -27,6 +29,8 @@ class Shop(NamedTuple):
     """Each group's resource, or -1 if it has several."""
     least: np.ndarray
     """Each group's smallest need."""
+    candidates: int
+    """Startable modes among which the learned policy chooses."""
     need: np.ndarray
     """What each task needs of its group's sole resource, if it has one."""
     follower: np.ndarray
@@ -79,24 +83,27 @@ def shop_of(instance: Instance) -> Shop:
     sole[np.bincount(instance.resource_group, minlength=groups) > 1] = -1
     least = np.full(groups, np.inf)
     np.minimum.at(least, instance.resource_group[instance.needs.to], instance.amount)
-    path = instance.duration + instance.tail
+    path = instance.duration[instance.usual] + instance.tail
+    extras = instance.extras
     follower, _ = strongest_links(instance.after, path)
     return Shop(
         first=np.concatenate([[0], np.cumsum(np.bincount(instance.group, minlength=groups))]),
         sole=sole,
         least=least,
-        need=np.bincount(instance.need_task, instance.amount, len(path)).astype(float),
+        candidates=_CANDIDATES * (3 if extras and len(extras.setups.time) else 1),
+        need=np.bincount(instance.need_mode, instance.amount, len(instance.duration)).astype(float),
         follower=follower,
         sources=np.flatnonzero(np.diff(instance.before.first) == 0).astype(np.uint32),
         load=load,
         unit=instance.unit,
-        horizon=max(load.max(), path.max(initial=0)) or 1.0,
+        horizon=float(max(load.max(), (path + instance.head if extras else path).max(initial=0))) or 1.0,
         tree=ready_tree.empty(),
     )
 
 
 def new_state(instance: Instance, shop: Shop) -> State:
     tasks = len(instance.duration)
+    events = tasks if instance.extras is None else 2 * tasks
     groups = instance.groups + 1
     return State(
         ranked=np.empty(tasks, np.uint32),
@@ -111,8 +118,8 @@ def new_state(instance: Instance, shop: Shop) -> State:
         end=np.empty(tasks),
         free=np.empty(len(instance.capacity)),
         backlog=records(_BACKLOG, groups),
-        running=np.empty(tasks + 2, np.uint32),
-        running_end=np.concatenate([[-np.inf], np.full(tasks + 1, np.inf)]),
+        running=np.empty(events + 2, np.uint32),
+        running_end=np.concatenate([[-np.inf], np.full(events + 1, np.inf)]),
         stack=np.empty(tasks, np.uint32),
         changed=np.empty(groups + 1, np.uint32),
         is_changed=np.zeros(groups, np.bool_),
@@ -131,6 +138,37 @@ def take_needs(instance: Instance, state: State, task: int) -> None:
 def return_needs(instance: Instance, state: State, task: int) -> None:
     for need in range(np.uint64(instance.needs.first[task]), np.uint64(instance.needs.first[task + 1])):
         state.free[instance.needs.to[need]] += instance.amount[need]
+
+
+@leaf_kernel
+def note_start(instance: Instance, state: State, mode: int, task: int, begin: float) -> None:
+    """In its group's backlog, and in the makespan's bound."""
+    backlog = state.backlog[instance.group[mode]]
+    busy = max(begin, backlog.busy_until)
+    by_path = begin + instance.duration[mode] + instance.tail[task]
+    state.tally.bound = max(state.tally.bound, by_path, busy + backlog.left)
+    backlog.left -= instance.area[mode]
+    backlog.busy_until = busy + instance.area[mode]
+
+
+@leaf_kernel
+def queue(instance: Instance, state: State, mode: int, share: float) -> None:
+    group = instance.group[mode]
+    show(state, state.rank[mode])
+    state.top[group] = min(state.top[group], state.rank[mode])
+    state.backlog[group].queued += share * instance.area[mode]
+
+
+@leaf_kernel
+def unqueue(instance: Instance, state: State, mode: int, share: float) -> None:
+    hide(state, state.rank[mode])
+    state.backlog[instance.group[mode]].queued -= share * instance.area[mode]
+
+
+@leaf_kernel
+def is_visible(state: State, position: int) -> bool:
+    at = np.uint64(position)
+    return state.visible[at >> _WORD] & _bit(at) != 0
 
 
 @leaf_kernel

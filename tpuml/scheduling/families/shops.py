@@ -42,13 +42,13 @@ def taillard(index: int) -> Problem:
 
 def uniform(size: int, random: np.random.Generator) -> Problem:
     """Random routes and durations from 1 to 99, as in the paper."""
-    jobs, machines = _shape(size, random)
+    jobs, machines = shape(size, random)
     return _shop(random.random((jobs, machines)).argsort(1), random.integers(1, 100, (jobs, machines)))
 
 
 def staged(size: int, random: np.random.Generator) -> Problem:
     """Every job passes the same two or three stages, each in its own order."""
-    jobs, machines = _shape(size, random)
+    jobs, machines = shape(size, random)
     stage = np.arange(machines) * random.choice([2, 2, 2, 3]) // machines
     routes = (stage + random.random((jobs, machines))).argsort(1)
     return _shop(routes, _durations(routes.shape, random))
@@ -56,14 +56,14 @@ def staged(size: int, random: np.random.Generator) -> Problem:
 
 def flow(size: int, random: np.random.Generator) -> Problem:
     """Routes that stray more or less from one common line."""
-    jobs, machines = _shape(size, random)
+    jobs, machines = shape(size, random)
     routes = (np.linspace(0, 1, machines) + random.normal(0, random.uniform(0, 0.4), (jobs, machines))).argsort(1)
     return _shop(routes, _durations(routes.shape, random))
 
 
 def bottleneck(size: int, random: np.random.Generator) -> Problem:
     """Some machines are slower than others, and some jobs longer."""
-    jobs, machines = _shape(size, random)
+    jobs, machines = shape(size, random)
     routes = random.random((jobs, machines)).argsort(1)
     slowness = random.lognormal(0, 0.25, machines)[routes] * random.lognormal(0, random.uniform(0, 0.4), (jobs, 1))
     return _shop(routes, np.ceil(_durations(routes.shape, random) * slowness))
@@ -71,7 +71,7 @@ def bottleneck(size: int, random: np.random.Generator) -> Problem:
 
 def reentrant(size: int, random: np.random.Generator) -> Problem:
     """Jobs of different lengths that skip some machines and revisit others."""
-    jobs, machines = _shape(size, random)
+    jobs, machines = shape(size, random)
     popularity = random.dirichlet(np.full(machines, random.uniform(3, 40)))
     routes = [random.choice(machines, random.integers(1, 2 * machines), p=popularity) for _ in range(jobs)]
     durations = _durations((jobs, 2 * machines), random)
@@ -80,18 +80,18 @@ def reentrant(size: int, random: np.random.Generator) -> Problem:
     )
 
 
-def _shape(size: int, random: np.random.Generator) -> tuple[int, int]:
+def shape(size: int, random: np.random.Generator) -> tuple[int, int]:
     machines = max(1, round(np.sqrt(size / np.exp(random.triangular(-0.3, 0.2, 1.9)))))
     return max(1, round(size / machines)), machines
 
 
-def _durations(shape: tuple[int, ...], random: np.random.Generator) -> np.ndarray:
+def _durations(size: tuple[int, ...], random: np.random.Generator) -> np.ndarray:
     kind = random.random()
     if kind < 0.6:
-        return random.integers(1, random.choice([100, 200]), shape)
+        return random.integers(1, random.choice([100, 200]), size)
     if kind < 0.75:
-        return random.integers(random.integers(5, 50), 100, shape)
-    return np.ceil(random.lognormal(3.5, random.uniform(0.4, 1.3), shape))
+        return random.integers(random.integers(5, 50), 100, size)
+    return np.ceil(random.lognormal(3.5, random.uniform(0.4, 1.3), size))
 
 
 def _shop(routes: np.ndarray, durations: np.ndarray) -> Problem:

@@ -1,20 +1,27 @@
 """Reading problems, and writing problems and schedules, in the format that a file's name and content show."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 from tpuml.core.errors import InputError, listed, located, option
 from tpuml.core.hlo import sources
 from tpuml.core.io import files, outputs
-from tpuml.scheduling.formats import jobshop, psplib, schedules, stg, table, taskgraph, wfformat
-from tpuml.scheduling.settings import Format, Roofline
-from tpuml.scheduling.types import PROCESSOR, Problem, Schedule, Task, by_resource_name
+from tpuml.scheduling.formats import dagbench, jobshop, patterson, psplib, schedules, stg, table, taskgraph, wfformat
+from tpuml.scheduling.formats.taskgraph import Parsed
+from tpuml.scheduling.settings import Format, ObjectiveName, Roofline
+from tpuml.scheduling.tasks import Task, by_resource_name
+from tpuml.scheduling.types import PROCESSOR, Problem, Schedule
 
-SUFFIXES = (".txt", ".jsp", ".jss", ".json", ".stg", ".sm", ".csv", ".tsv", *sources.SUFFIXES)
+SUFFIXES = (".txt", ".jsp", ".jss", ".fjs", ".rcp", ".json", ".stg", ".sm", ".csv", ".tsv", *sources.SUFFIXES)
 """The files that are taken from a folder."""
-_BY_SUFFIX: dict[str, Format] = {".stg": "stg", ".sm": "psplib", ".mm": "psplib", ".fjs": "flexible"}
+_BY_SUFFIX: dict[str, Format] = {
+    ".stg": "stg",
+    ".sm": "psplib",
+    ".mm": "psplib",
+    ".fjs": "flexible",
+    ".rcp": "patterson",
+}
 
 
 def read(
@@ -24,16 +31,20 @@ def read(
     processors: int | None = None,
     capacity: Mapping[str, float] | None = None,
     roofline: Roofline | None = None,
+    bandwidth: float | None = None,
+    objective: ObjectiveName | None = None,
 ) -> Problem:
     """Read a problem.
 
     Args:
-        path: A job shop, task-graph JSON, task table, STG, WfFormat or PSPLIB file; or an XLA program as `.pb`, HLO
-            text or `FILE.py:NAME`.
+        path: A shop, task-graph JSON, task table, STG, DAGBench, WfFormat, PSPLIB or Patterson file; or an XLA
+            program as `.pb`, HLO text or `FILE.py:NAME`.
         format: Needed only where a file fits two, or has a misleading name.
         processors: Identical processors, of which every task takes one.
         capacity: Capacities by resource, which override the file's. In a task table, each also names a column.
         roofline: The speeds from which an XLA program's durations are estimated.
+        bandwidth: For WfFormat: the bytes a second between two machines. By default, files take no time.
+        objective: In place of the file's.
     """
     path = Path(path)
     capacity = by_resource_name(capacity or {}, "the capacities")
@@ -43,29 +54,41 @@ def read(
     with located(path):
         match format or _shown_format(path, text):
             case "hlo":
-                tasks, resources = _program(path, roofline)
+                parsed = Parsed(*_program(path, roofline))
             case "json":
-                document = taskgraph.parse_json(text)
-                tasks, resources = (wfformat if "workflow" in document else taskgraph).parse(document)
+                parsed = _document(taskgraph.parse_json(text), processors, bandwidth)
             case "table":
-                tasks, resources = table.parse(text, capacity, str(path))
+                parsed = Parsed(*table.parse(text, capacity, str(path)))
             case "stg":
-                tasks, resources = stg.parse(text)
+                parsed = Parsed(*stg.parse(text))
             case "psplib":
-                tasks, resources = psplib.parse(text)
+                parsed = Parsed(*psplib.parse(text))
+            case "patterson":
+                parsed = Parsed(*patterson.parse(text))
             case layout:
-                tasks, resources = jobshop.parse(text, layout)
+                parsed = Parsed(*jobshop.parse(text, layout))
+        tasks, resources, keywords = parsed
+        if bandwidth is not None and '"workflow"' not in text:
+            raise InputError(f"is not in WfFormat, for which {option('bandwidth')} is; leave it out")
+        if objective:
+            keywords = {**keywords, "objective": objective}
         if processors is not None:
-            tasks = [replace(task, needs={PROCESSOR: 1, **task.needs}) for task in tasks]
+            tasks = [task.also_needing({PROCESSOR: 1}) for task in tasks]
             capacity[PROCESSOR] = processors
-        known = {*resources, *(name for task in tasks for name in task.needs)}
+        known = {*resources, *(name for task in tasks for way in task.ways for name in way.needs)}
         if PROCESSOR in known - {*resources, *capacity}:
             raise InputError(f"does not say how many processors there are; give their number as {option('processors')}")
         if tasks and (unknown := sorted(set(capacity) - known)):
             raise InputError(
                 f"has no resource {listed(unknown)} for {option('capacity')} to set; it has {listed(sorted(known))}"
             )
-        return Problem.from_tasks(tasks, {**resources, **capacity}, files.stem(path))
+        return Problem.from_tasks(tasks, {**resources, **capacity}, files.stem(path), **keywords)
+
+
+def _document(document: dict[str, Any], processors: int | None, bandwidth: float | None) -> Parsed:
+    if "workflow" in document:
+        return wfformat.parse(document, on_machines=processors is None, bandwidth=bandwidth)
+    return dagbench.parse(document) if "task_graph" in document else taskgraph.parse(document)
 
 
 def _shown_format(path: Path, text: str) -> Format | None:

@@ -10,7 +10,8 @@ from tpuml.core import settings
 from tpuml.core.hlo import dataflow, reading
 from tpuml.core.hlo.schema import ELEMENT_TYPES, Message
 from tpuml.scheduling.settings import Roofline
-from tpuml.scheduling.types import Problem, Task
+from tpuml.scheduling.tasks import Task
+from tpuml.scheduling.types import Problem
 
 UNITS = ("matrix", "vector", "transfer")
 _FREE = {"parameter", "constant", "bitcast", "reshape", "after-all", "conditional"}

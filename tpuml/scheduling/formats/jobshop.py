@@ -8,11 +8,10 @@ import numpy as np
 
 from tpuml.core.errors import InputError, option
 from tpuml.core.io.tables import number
-from tpuml.scheduling.types import MAX_TASKS, Problem, Task
+from tpuml.scheduling.tasks import Mode, Task
+from tpuml.scheduling.types import MAX_TASKS, Problem
 
 _Route = Sequence[float] | np.ndarray
-_Routes = tuple[list[list[float]], list[list[float]]]
-"""Each job's machines, and its durations."""
 _Shop = tuple[list[Task], dict[str, float]]
 
 
@@ -53,14 +52,16 @@ def _is_numeric(row: Row) -> bool:
 def parse(text: str, layout: str | None = None) -> _Shop:
     """Without a layout, the whole text is checked against each, and must fit exactly one."""
     header, *body = rows(text)
-    if len(header.words) not in (2, 3, 6):
+    if len(header.words) not in (2, 3, 5, 6):
         raise InputError(f"is not a job shop: line {header.line} should give the numbers of jobs and machines")
     size = _Size(header, *Row(header.line, header.words[:2]).counts())
     if max(size.jobs, size.machines) > MAX_TASKS:
         raise InputError(f"line {header.line} gives a size past the limit of {MAX_TASKS:,}; check it")
     fitting = {}
     errors = {}
-    for name in [layout] if layout else _LAYOUTS:
+    # A table with zeros is far likelier pairs of machine and duration than durations alone.
+    has_zeros = any("0" in row.words for row in body)
+    for name in [layout] if layout else [name for name in _LAYOUTS if not (has_zeros and name in ("open", "flow"))]:
         try:
             fitting[name] = _LAYOUTS[name](size, body)
         except InputError as error:
@@ -72,10 +73,8 @@ def parse(text: str, layout: str | None = None) -> _Shop:
     if len(fitting) > 1:
         readings = " and as ".join(_DESCRIPTIONS[name] for name in fitting)
         raise InputError(f"reads both as {readings}; say which with {option('format')}")
-    [(name, shop)] = fitting.items()
-    if shop is None:
-        raise InputError(f"is {_DESCRIPTIONS[name]}, which tpuml does not model; list each job's machines and times")
-    return _tasks(*shop, size.machines)
+    [shop] = fitting.values()
+    return shop
 
 
 def _likeliest(size: _Size, body: list[Row]) -> str:
@@ -102,7 +101,7 @@ def _job_rows(size: _Size, body: list[Row]) -> list[Row]:
     return jobs
 
 
-def _standard(size: _Size, body: list[Row]) -> _Routes:
+def _standard(size: _Size, body: list[Row]) -> _Shop:
     """A job a line, as pairs of machine and duration."""
     if len(size.header.words) == 3:
         raise InputError(f"line {size.header.line} should give only the numbers of jobs and machines")
@@ -113,10 +112,11 @@ def _standard(size: _Size, body: list[Row]) -> _Routes:
             raise InputError(f"line {row.line} has an odd count of numbers; write pairs of machine and duration")
         while values[-2:] == [-1, -1]:
             del values[-2:]
-    return _from_zero([job[::2] for job in pairs], size.machines, jobs), [job[1::2] for job in pairs]
+    routes = [job[::2] for job in pairs]
+    return _tasks(routes, [job[1::2] for job in pairs], size.machines, _base(routes, size.machines, jobs))
 
 
-def _taillard(size: _Size, body: list[Row]) -> _Routes:
+def _taillard(size: _Size, body: list[Row]) -> _Shop:
     """A table of durations, then one of machines."""
     labels = [row.words[0].lower() for row in body]
     jobs = size.jobs
@@ -126,17 +126,21 @@ def _taillard(size: _Size, body: list[Row]) -> _Routes:
     if len(size.header.words) == 3 or len(body) != 2 * jobs or any(len(row.words) != size.machines for row in body):
         raise InputError(f"Taillard's layout needs two tables of {jobs} rows and {size.machines} columns; check them")
     durations, routes = ([row.numbers() for row in half] for half in (body[:jobs], body[jobs:]))
-    return _from_zero(routes, size.machines, body[jobs:]), durations
+    return _tasks(routes, durations, size.machines, _base(routes, size.machines, body[jobs:]))
 
 
-def _flexible(size: _Size, body: list[Row]) -> _Routes | None:
-    """A job a line, as `_operations` reads it. None if an operation has a choice of machines."""
+def _flexible(size: _Size, body: list[Row]) -> _Shop:
+    """A job a line, as `_operations` reads it."""
     jobs = _job_rows(size, body)
     operations = [_operations(row) for row in jobs]
-    pairs = [[value for operation in job for value in operation] for job in operations]
-    routes = _from_zero([job[::2] for job in pairs], size.machines, jobs, usual_base=1)
-    has_choice = any(len(operation) > 2 for job in operations for operation in job)
-    return None if has_choice else (routes, [job[1::2] for job in pairs])
+    named = [[machine for pairs in job for machine in pairs[::2]] for job in operations]
+    base = _base(named, size.machines, jobs, usual=1)
+    tasks = [
+        operation(job, step, [machine - base for machine in pairs[::2]], pairs[1::2])
+        for job, own in enumerate(operations)
+        for step, pairs in enumerate(own)
+    ]
+    return tasks, machines(size.machines)
 
 
 def _operations(row: Row) -> list[list[float]]:
@@ -155,45 +159,83 @@ def _operations(row: Row) -> list[list[float]]:
     return operations
 
 
-def _matrix(size: _Size, body: list[Row]) -> None:
-    """Only durations, a job a line. It is known so that it is not taken for pairs."""
-    if len(body) != size.jobs or any(len(row.words) != size.machines or min(row.numbers()) <= 0 for row in body):
-        raise InputError("is not a table of durations")
+def _matrix(size: _Size, body: list[Row]) -> list[list[float]]:
+    """Only durations, a job a line; or as Taillard wrote flow shops, a machine a line."""
+    body = [row for row in body if not row.words[0].lower().startswith("processing")]
+    shape = len(body), {len(row.words) for row in body}
+    durations = [row.numbers() for row in body]
+    if shape == (size.jobs, {size.machines}):
+        return durations
+    if shape == (size.machines, {size.jobs}):
+        return np.transpose(durations).tolist()
+    raise InputError(f"should hold a table of durations for {size.jobs} jobs and {size.machines} machines; check it")
 
 
-_LAYOUTS: dict[str, Callable[[_Size, list[Row]], _Routes | None]] = {
+def _flow(size: _Size, body: list[Row]) -> _Shop:
+    durations = _matrix(size, body)
+    return _tasks([range(size.machines)] * size.jobs, durations, size.machines)
+
+
+def open_shop(durations: Sequence[Sequence[float]]) -> _Shop:
+    """Each job is a resource too, so that its operations never overlap."""
+    tasks = [
+        Task(f"j{job}-o{machine}", duration, {f"m{machine}": 1, f"j{job}": 1})
+        for job, row in enumerate(durations)
+        for machine, duration in enumerate(row)
+    ]
+    return tasks, machines(len(durations[0])) | {f"j{job}": 1 for job in range(len(durations))}
+
+
+_LAYOUTS: dict[str, Callable[[_Size, list[Row]], _Shop]] = {
     "jobshop": _standard,
     "taillard": _taillard,
     "flexible": _flexible,
-    "matrix": _matrix,
+    "open": lambda size, body: open_shop(_matrix(size, body)),
+    "flow": _flow,
 }
 _DESCRIPTIONS = {
     "jobshop": "a plain job shop (`jobshop`)",
     "taillard": "a job shop in Taillard's layout (`taillard`)",
     "flexible": "a flexible job shop, with a choice of machines (`flexible`)",
-    "matrix": "the durations of an open or flow shop",
+    "open": "the durations of an open shop (`open`)",
+    "flow": "those of a flow shop (`flow`)",
 }
 
 
-def from_routes(routes: Sequence[_Route], durations: Sequence[_Route], machines: int, name: str = "problem") -> Problem:
-    return Problem.from_tasks(*_tasks(routes, durations, machines), name)
+def from_routes(routes: Sequence[_Route], durations: Sequence[_Route], count: int, name: str = "problem") -> Problem:
+    """A job shop of `count` machines."""
+    return Problem.from_tasks(*_tasks(routes, durations, count), name)
 
 
-def _from_zero(routes: list[list[float]], machines: int, body: list[Row], usual_base: int = 0) -> list[list[float]]:
-    """Routes with machines counted from 0. A machine 0 or a last number shows how they were counted."""
+def _base(routes: list[list[float]], count: int, body: list[Row], usual: int = 0) -> int:
+    """The first machine's number. A machine 0 or a last number shows how they were counted."""
     used = {machine for route in routes for machine in route}
-    base = 0 if 0 in used else 1 if machines in used else usual_base
+    base = 0 if 0 in used else 1 if count in used else usual
     for row, route in zip(body, routes, strict=False):
         for machine in route:
-            if not (machine.is_integer() and base <= machine < machines + base):
-                raise InputError(f"line {row.line} names machine {machine:g}; use {base} to {machines + base - 1}")
-    return [[machine - base for machine in route] for route in routes]
+            if not (machine.is_integer() and base <= machine < count + base):
+                raise InputError(f"line {row.line} names machine {machine:g}; use {base} to {count + base - 1}")
+    return base
 
 
-def _tasks(routes: Sequence[_Route], durations: Sequence[_Route], machines: int) -> _Shop:
+def _tasks(routes: Sequence[_Route], durations: Sequence[_Route], count: int, base: int = 0) -> _Shop:
     tasks = [
-        Task(f"j{job}-o{step}", float(duration), {f"m{int(machine)}": 1}, [f"j{job}-o{step - 1}"] if step else [])
+        operation(job, step, [machine - base], [duration])
         for job, (route, times) in enumerate(zip(routes, durations, strict=True))
         for step, (machine, duration) in enumerate(zip(route, times, strict=True))
     ]
-    return tasks, {f"m{machine}": 1 for machine in range(machines)}
+    return tasks, machines(count)
+
+
+def operation(job: int, step: int, choices: Sequence[float], durations: Sequence[float]) -> Task:
+    """With a mode for each choice of machine, if there are several."""
+    name = f"j{job}-o{step}"
+    after = [f"j{job}-o{step - 1}"] if step else []
+    if len(choices) == 1:
+        return Task(name, float(durations[0]), {f"m{int(choices[0])}": 1}, after)
+    modes = [Mode(float(time), {f"m{int(machine)}": 1}) for machine, time in zip(choices, durations, strict=True)]
+    return Task(name, after=after, modes=modes)
+
+
+def machines(count: int) -> dict[str, float]:
+    return {f"m{machine}": 1 for machine in range(count)}

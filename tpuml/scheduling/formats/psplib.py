@@ -4,7 +4,7 @@ import re
 
 from tpuml.core.errors import InputError
 from tpuml.scheduling.formats.jobshop import Row
-from tpuml.scheduling.types import Task
+from tpuml.scheduling.tasks import Task
 
 _LINKS = "PRECEDENCERELATIONS"
 _REQUESTS = "REQUESTS/DURATIONS"

@@ -1,6 +1,7 @@
 """Schedules as JSON, as CSV, and as a trace for Perfetto."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,7 @@ _UNIT = " unit"
 _STARTS = (
     r'\{\s*("makespan"\s*:[^,{\[]*,\s*"tasks"\s*:|"tasks"\s*:\s*\[\s*\{(?![^}]*"(duration|modes|needs|after)")[^}]*"start")',
     r'\{"displayTimeUnit": "ms", "traceEvents": \[\n(\n\]| \{"name": "process_name")',
-    r'id[,;\t]start([,;\t]end)?([,;\t]("[^"]* unit"|[^,;\t\n]* unit))*(\r|\n|$)',
+    r'id[,;\t]start([,;\t]end([,;\t](mode|job|name))*)?([,;\t]("[^"]* unit"|[^,;\t\n]* unit))*(\r|\n|$)',
 )
 """Of a schedule as JSON, as a trace and as a table. A table with further columns is somebody's own."""
 recognises = outputs.starting_with("|".join(_STARTS))
@@ -32,6 +33,9 @@ class _Entry(msgspec.Struct, omit_defaults=True, gc=False):
     id: str | int
     start: float
     end: float | None = None
+    mode: int | None = None
+    job: Any = None
+    name: Any = None
     units: dict[str, float] = {}
 
 
@@ -47,19 +51,14 @@ def read_schedule(problem: Problem, path: files.PathLike) -> Schedule:
         problem: The problem that it solves.
         path: JSON, or a table with the columns `id` and `start`.
     """
-    text = files.read_text(path)
-    with located(path):
-        if files.suffix(Path(path)) in (".csv", ".tsv"):
-            stated = _Schedule(_table_entries(text, problem))
-        else:
-            remedy = "a schedule has `tasks`, each with `id` and `start`"
-            stated = taskgraph.convert(taskgraph.parse_json(text), _Schedule, remedy)
+    document = stated(problem, path)
     index = {name: task for task, name in enumerate(problem.ids)}
     start, end = np.full((2, len(index)), np.nan)
+    mode = np.zeros(len(index), int)
     unknown = []
     repeated = []
     units: dict[str, dict[int, float]] = defaultdict(dict)
-    for entry in stated.tasks:
+    for entry in document.tasks:
         task = index.get(str(entry.id))
         if task is None:
             unknown.append(entry.id)
@@ -67,10 +66,11 @@ def read_schedule(problem: Problem, path: files.PathLike) -> Schedule:
             repeated.append(entry.id)
         elif np.isfinite(entry.start):
             start[task] = entry.start
+            mode[task] = max(-1, min(entry.mode or 0, len(problem.duration)))
             end[task] = np.nan if entry.end is None else entry.end
             for resource, unit in entry.units.items():
                 units[resource][task] = unit
-    times = Schedule(problem, start)
+    times = Schedule(problem, start, mode=mode)
     found: dict[str, list[Any]] = {
         "not in the problem": unknown,
         "listed twice": repeated,
@@ -80,9 +80,19 @@ def read_schedule(problem: Problem, path: files.PathLike) -> Schedule:
         "has units, but is no resource": sorted(units.keys() - set(problem.resources)),
     }
     faults = [f"{fault}: {listed(names)}" for fault, names in found.items() if names]
-    if stated.makespan is not None and not abs(stated.makespan - times.makespan) <= times.tolerance:
-        faults.append(f"the stated makespan, {plain(stated.makespan)}, is not the last end")
-    return Schedule(problem, start, faults=faults, units=dict(units))
+    if document.makespan is not None and not abs(document.makespan - times.makespan) <= times.tolerance:
+        faults.append(f"the stated makespan, {plain(document.makespan)}, is not the last end")
+    return Schedule(problem, start, faults=faults, units=dict(units), mode=mode)
+
+
+def stated(problem: Problem, path: files.PathLike) -> _Schedule:
+    """What a schedule file says."""
+    text = files.read_text(path)
+    with located(path):
+        if files.suffix(Path(path)) in (".csv", ".tsv"):
+            return _Schedule(_table_entries(text, problem))
+        remedy = "a schedule has `tasks`, each with `id` and `start`"
+        return taskgraph.convert(taskgraph.parse_json(text), _Schedule, remedy)
 
 
 def dump(schedule: Schedule, path: Path) -> str:
@@ -107,7 +117,8 @@ def _table_entries(text: str, problem: Problem) -> list[_Entry]:
             for column, name in pools.items()
             if cells[column]
         }
-        entries.append(_Entry(cell["id"], start, end, units))
+        mode = tables.typed_number(cell.get("mode") or "0", f"the mode on line {line}")
+        entries.append(_Entry(cell["id"], start, end, int(mode) if mode % 1 == 0 else -1, units=units))
     return entries
 
 
@@ -121,8 +132,19 @@ def _times(schedule: Schedule) -> list[list[Any]]:
     return [list(schedule.problem.ids), *columns]
 
 
+def _further(schedule: Schedule) -> dict[str, Sequence[Any]]:
+    """The columns of modes and labels, where the problem has them."""
+    if schedule.problem.first_mode is None:
+        return dict(schedule.problem.labels)
+    modes = [0] * len(schedule.start) if schedule.mode is None else schedule.mode.tolist()
+    return {"mode": modes, **schedule.problem.labels}
+
+
 def _to_json(schedule: Schedule) -> str:
     entries = list(map(_Entry, *_times(schedule)))
+    for key, values in _further(schedule).items():
+        for entry, value in zip(entries, values, strict=True):
+            setattr(entry, key, value)
     for name, (tasks, units) in lanes.units(schedule).items():
         for task, unit in zip(tasks.tolist(), units.tolist(), strict=True):
             entries[task].units[name] = unit
@@ -130,8 +152,9 @@ def _to_json(schedule: Schedule) -> str:
 
 
 def _to_table(schedule: Schedule, separator: str) -> str:
-    header = ["id", "start", "end"]
-    columns = _times(schedule)
+    further = _further(schedule)
+    header = ["id", "start", "end", *further]
+    columns = [*_times(schedule), *(["" if value is None else value for value in own] for own in further.values())]
     for name, (tasks, units) in lanes.units(schedule).items():
         column = np.full(len(schedule.start), "", object)
         column[tasks] = units

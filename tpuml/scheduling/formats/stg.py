@@ -2,7 +2,8 @@
 
 from tpuml.core.errors import InputError
 from tpuml.scheduling.formats.jobshop import Row, rows
-from tpuml.scheduling.types import PROCESSOR, Task
+from tpuml.scheduling.tasks import Task
+from tpuml.scheduling.types import PROCESSOR
 
 
 def parse(text: str) -> tuple[list[Task], dict[str, float]]:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from tpuml.core.errors import InputError, listed, option
 from tpuml.core.io import tables
-from tpuml.scheduling.types import Task
+from tpuml.scheduling.tasks import Task
 
 _REQUIRED = ("id", "duration")
 _NOT_MODELLED = re.compile(r"release|deadline|^due|set.?up|changeover|earliest|latest|not.?before|^lag|alternative")
@@ -39,7 +39,9 @@ def parse(text: str, capacity: Mapping[str, float], source: str) -> tuple[list[T
         }
         if machine := cell.get("machine"):
             if re.search(r"[,;|]| or ", machine):
-                raise InputError(f"line {line} gives a choice of machines, {machine!r}, which tpuml does not model")
+                raise InputError(
+                    f"line {line} gives a choice of machines, {machine!r}; write it as `modes` in task-graph JSON"
+                )
             # Spellings that differ only in letter case are one machine.
             needs[machines.setdefault(machine.lower(), pools.get(machine.lower(), machine))] = 1
         after = [name.strip() for name in re.split(r"[,;]", cell.get("after", "")) if name.strip() not in ("", "-")]
@@ -81,7 +83,9 @@ def _columns(
                 raise InputError(f"has two columns named {title!r}; keep one")
         elif any(cells[position] for _, cells in rows):
             if _NOT_MODELLED.search(key):
-                raise InputError(f"the column {title!r} is a constraint that tpuml does not model; remove it to go on")
+                raise InputError(
+                    f"the column {title!r} is a constraint that tables do not take; remove it, or write task-graph JSON"
+                )
             for proper, pattern in _OTHER_NAMES.items():
                 if proper not in keys and pattern.search(key):
                     raise InputError(f"the column {title!r} would be ignored; call it {proper!r}, or remove it")

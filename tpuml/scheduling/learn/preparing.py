@@ -8,9 +8,9 @@ from tpuml.core.io import buckets, files
 from tpuml.core.runtime.clock import start_up
 from tpuml.core.settings import Share
 from tpuml.core.store import shard_parts, shard_writer
-from tpuml.scheduling import formats
+from tpuml.scheduling import formats, replanning
 from tpuml.scheduling.learn import records
-from tpuml.scheduling.settings import TASK, Format, Roofline
+from tpuml.scheduling.settings import TASK, Format, ObjectiveName, Roofline
 
 
 def prepare(
@@ -22,6 +22,8 @@ def prepare(
     processors: int | None = None,
     capacity: Mapping[str, float] | None = None,
     roofline: Roofline | None = None,
+    bandwidth: float | None = None,
+    objective: ObjectiveName | None = None,
     encodings: bool = True,
     processes: int = 1,
     process_id: int = 0,
@@ -37,6 +39,8 @@ def prepare(
         processors: Identical processors, of which every task takes one.
         capacity: Capacities by resource, which override the file's. In a task table, each also names a column.
         roofline: The speeds from which an XLA program's durations are estimated.
+        bandwidth: For WfFormat: the bytes a second between two machines. By default, files take no time.
+        objective: In place of the files'.
         encodings: Store the eigenvectors that a Topoformer would otherwise compute at every step. Other networks do
             not use them.
         processes: How many machines share the work. Each makes the same call, with a shared `out`.
@@ -44,6 +48,9 @@ def prepare(
         progress: Show a progress bar.
     """
     options: dict[str, Any] = {"format": format, "processors": processors, "capacity": capacity, "roofline": roofline}
+    options |= {
+        name: value for name, value in (("bandwidth", bandwidth), ("objective", objective)) if value is not None
+    }
     if encodings:
         with start_up():
             from tpuml.scheduling.learn import derived  # which imports JAX
@@ -52,6 +59,8 @@ def prepare(
         problem = formats.read(job.source, **options)
         if not problem.duration.any():
             raise InputError(f"{job.source}: has no task that takes time, so nothing to learn from; leave it out")
+        if problem.dates:
+            replanning.checked_instance(problem)
         sizes = {"tasks": len(problem.ids), "edges": len(problem.edges)}
         widths, further = derived.of_problem(problem) if encodings else ({}, [])
         statistics = {"resource_types": len(problem.resources)}

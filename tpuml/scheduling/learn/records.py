@@ -1,29 +1,41 @@
-"""A problem as a record of the shards. The keys here are the stored format, whatever `Problem` calls its fields."""
+"""A problem as a record of the shards. Its keys are the stored format, so a renamed field needs its old one."""
+
+from typing import Any, get_args
+
+import numpy as np
 
 from tpuml.core.store.shards import Item, Record, Shards
+from tpuml.scheduling import terms
+from tpuml.scheduling.settings import ObjectiveName
 from tpuml.scheduling.types import Problem
+
+_ARRAYS = ("duration", "edges", "capacity", "needs", "amount", "first_mode", "family")
+_TABLES: dict[str, Any] = {
+    "dates": terms.Dates,
+    "lags": terms.Lags,
+    "setups": terms.Setups,
+    "breaks": terms.Breaks,
+    "bandwidth": terms.Bandwidth,
+}
+"""Each column is stored as `table.column`. What a problem lacks is left out, and so is the objective makespan."""
 
 
 def of_problem(problem: Problem) -> Record:
-    return {
-        "duration": problem.duration,
-        "edges": problem.edges,
-        "capacity": problem.capacity,
-        "needs": problem.needs,
-        "amount": problem.amount,
-    }
+    record = {name: array for name in _ARRAYS if (array := getattr(problem, name)) is not None}
+    for name in _TABLES:
+        if table := getattr(problem, name):
+            record |= {f"{name}.{column}": array for column, array in table._asdict().items()}
+    if objective := get_args(ObjectiveName).index(problem.objective):
+        record["objective"] = np.array([objective])
+    return record
 
 
 def read_problem(shards: Shards, item: Item) -> Problem:
-    """Its tasks and resources have no names."""
+    """Its tasks, resources and families have no names."""
     record = shards.read(item)
-    return Problem(
-        name=item.name,
-        ids=(),
-        duration=record["duration"],
-        edges=record["edges"],
-        resources=(),
-        capacity=record["capacity"],
-        needs=record["needs"],
-        amount=record["amount"],
-    )
+    parts: dict[str, Any] = {name: record[name] for name in _ARRAYS if name in record}
+    for name, kind in _TABLES.items():
+        if f"{name}.{kind._fields[0]}" in record:
+            parts[name] = kind(*(record[f"{name}.{column}"] for column in kind._fields))
+    objective = get_args(ObjectiveName)[record["objective"][0] if "objective" in record else 0]
+    return Problem(name=item.name, ids=(), resources=(), objective=objective, **parts)

@@ -18,10 +18,11 @@ from tpuml.core.runtime.mesh import DataParallel
 from tpuml.core.settings import checked
 from tpuml.core.store.model_file import Model, ModelLike
 from tpuml.core.store.shards import Item, Shards
+from tpuml.core.train import run
 from tpuml.core.train.objective import Batch, Evaluation, Metrics, Objective, Plan
 from tpuml.core.train.trainer import Trainer
 from tpuml.core.values import Tree
-from tpuml.scheduling.engine import bounds
+from tpuml.scheduling.engine import bounds, packing
 from tpuml.scheduling.engine.instance import Instance, build
 from tpuml.scheduling.engine.simulator import Samples
 from tpuml.scheduling.learn import derived, records
@@ -32,6 +33,7 @@ from tpuml.scheduling.settings import FEATURES_VERSION, PRESETS, TASK, Settings
 MIN_DEVIATION = 0.1
 """The paper's floor under the deviation of a graph's makespans."""
 _TYPICAL_MAKESPAN = 1000
+_HORIZON_SHARE = 0.25
 _CHALLENGE_GRAPHS = 32
 _PREFERENCE_RIVALS = 15
 
@@ -40,6 +42,11 @@ class _Example(NamedTuple):
     instance: Instance
     graph: jraph.GraphsTuple
     bound: float
+    size: float
+    """Of its costs: the bound, and for a sum also a part of the weighted horizon, as that bound may be 0."""
+
+    def gap(self, cost: float) -> float:
+        return cost / self.size - self.bound / self.size
 
 
 class _Loaded(NamedTuple):
@@ -66,16 +73,17 @@ def train(
         init_from: Start from these weights: a run, a model file or a trained model.
         progress: Show a progress bar.
     """
-    objective = SchedulingObjective(Shards(shards, TASK).checked(), checked(settings or PRESETS["default"]))
+    version = min(FEATURES_VERSION, run.features_version(out, TASK) or FEATURES_VERSION)
+    objective = SchedulingObjective(Shards(shards, TASK).checked(), checked(settings or PRESETS["default"]), version)
     return Trainer(objective).fit(out, init_from=init_from, progress=progress)[0]
 
 
 def sample_weights(loss: str, samples: Samples, scale: float, baseline: float | None) -> np.ndarray:
-    """What each sample's log-probability is multiplied by in the loss. Costs are makespans times `scale`."""
-    cost = samples.makespan * scale
-    count = len(samples.makespan)
+    """What each sample's log-probability is multiplied by in the loss. Costs count times `scale`."""
+    cost = samples.cost * scale
+    count = len(samples.cost)
     if baseline is not None:
-        return (samples.makespan - baseline) * scale / count
+        return (samples.cost - baseline) * scale / count
     if loss == "reinforce":
         return (cost - cost.mean()) / max(cost.std(), MIN_DEVIATION) / count
     weight = np.zeros(count)
@@ -95,16 +103,16 @@ def sample_weights(loss: str, samples: Samples, scale: float, baseline: float | 
 
 class SchedulingObjective(Objective):
     task = TASK
-    features_version = FEATURES_VERSION
     settings: Settings
 
-    def __init__(self, shards: Shards, settings: Settings) -> None:
+    def __init__(self, shards: Shards, settings: Settings, features_version: int = FEATURES_VERSION) -> None:
         if settings.loss == "preference" and (settings.network.kind, settings.explore) != ("local", "choices"):
             raise InputError("the preference loss needs the local network, exploring choices; change one of them")
+        self.features_version = features_version
         self.shards = shards
         self.settings = settings
         self.data = shards.manifest["sha256"]
-        self.policy = trained.policy_for(settings, shards.statistics)
+        self.policy = trained.policy_for(settings, shards.statistics, features_version)
         self._buckets = padding.shared_buckets(hosts.each(self._bucket, shards.train).tolist())
         self._by_bucket: dict[tuple[int, ...], list[Item]] = defaultdict(list)
         for item, bucket in zip(shards.train, self._buckets, strict=True):
@@ -120,6 +128,19 @@ class SchedulingObjective(Objective):
     def init(self, key: jax.Array) -> Tree:
         smallest = min(self.shards.train, key=lambda item: item.sizes["tasks"])
         return self.policy.module.init(key, jax.device_put(self._example(smallest).graph))["params"]
+
+    def adopt(self, model: Model) -> Tree:
+        """A model of older features gets zeros for the columns and signals that have been added since."""
+        if model.features_version == self.features_version or model.settings.get("network") != asdict(
+            self.settings.network
+        ):
+            return model.weights
+        shapes = jax.eval_shape(self.init, jax.random.key(0))
+        return jax.tree.map(
+            lambda old, new: np.pad(old, [(0, max(0, gain)) for gain in np.subtract(new.shape, old.shape)]),
+            model.weights,
+            shapes,
+        )
 
     def init_state(self, weights: Tree) -> dict[str, Tree]:
         """The greedy baseline is that of the best model so far, which is kept here."""
@@ -139,12 +160,16 @@ class SchedulingObjective(Objective):
 
     def _example(self, item: Item, bucket: tuple[int, ...] | None = None) -> _Example:
         problem = records.read_problem(self.shards, item)
-        instance = build(problem)
+        instance = packing.settled(build(problem))
         with located(item.name):
             graph = self.policy.graph(
                 problem, instance, bucket or self._bucket(item), derived.stored(self.shards, item)
             )
-        return _Example(instance, graph, bounds.lower_bound(instance))
+        bound = bounds.lower_bound(instance)
+        size = bound
+        if instance.extras and instance.summed:
+            size += _HORIZON_SHARE * instance.extras.charges.weight.sum() * bounds.makespan_bound(instance)
+        return _Example(instance, graph, bound, size or 1.0)
 
     def make_batch(self, weights: Tree, state: Tree, loaded: _Loaded, step: int) -> tuple[Batch, Tree, Metrics]:
         if state and (step - 1) % self.settings.validate_every == 0:
@@ -161,14 +186,14 @@ class SchedulingObjective(Objective):
     def _explore(self, example: _Example, encoded: np.ndarray, state: Tree, seeds: Seeds) -> tuple[Any, np.float32]:
         """One graph's experience, and its samples' mean excess over the lower bound."""
         settings = self.settings
-        affordable = settings.sampled_tasks // len(example.instance.duration)
+        affordable = settings.sampled_tasks // len(example.instance.order)
         count = max(1, settings.samples // 4, min(settings.samples, affordable))
         # The paper's costs are raw makespans. Ours are brought to one size, so that their unit does not matter.
-        scale = 1.0 if settings.network.kind == "topoformer" else _TYPICAL_MAKESPAN / example.bound
+        scale = 1.0 if settings.network.kind == "topoformer" else _TYPICAL_MAKESPAN / example.size
         baseline = self._greedy(state["champion"], example) if state else None
         weigh = partial(sample_weights, settings.loss, scale=scale, baseline=baseline)
         samples, experience = self.policy.experience(example.instance, example.graph, encoded, count, seeds, weigh)
-        return experience, np.float32(samples.makespan.mean() / example.bound - 1)
+        return experience, np.float32(example.gap(samples.cost.mean()))
 
     def loss(self, weights: Tree, batch: Batch, key: jax.Array) -> tuple[jax.Array, Metrics]:
         def of_graph(graph: jraph.GraphsTuple, experience: Any) -> tuple[jax.Array, jax.Array]:
@@ -191,7 +216,7 @@ class SchedulingObjective(Objective):
     def _greedy(self, weights: Tree, example: _Example) -> float:
         encoded = self.policy.encode(weights, padding.stack([example.graph]))[0]
         likeliest = self.policy.sample(example.instance, by_task(example.graph, encoded), np.zeros(1), (0,))
-        return likeliest.makespan[0]
+        return likeliest.cost[0]
 
     def _gap(self, weights: Tree, items: list[Item]) -> float:
         """Mean excess of the likeliest schedule over the lower bound."""
@@ -199,7 +224,7 @@ class SchedulingObjective(Objective):
 
         def gap(item: Item) -> float:
             example = self._example(item)
-            return self._greedy(on_one_device, example) / example.bound - 1
+            return example.gap(self._greedy(on_one_device, example))
 
         return float(hosts.each(gap, items).mean())
 

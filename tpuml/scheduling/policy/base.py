@@ -83,7 +83,7 @@ class Policy(ABC):
 
     def outputs(self, weights: Any, problem: Problem, instance: Instance) -> np.ndarray:
         """Run the encoder: one row a task."""
-        graph = self.graph(problem, instance, self.bucket(len(problem.duration), len(problem.edges), lambda: instance))
+        graph = self.graph(problem, instance, self.bucket(problem.size, len(problem.edges), lambda: instance))
         return by_task(graph, self.encode(weights, padding.stack([graph]))[0])
 
 

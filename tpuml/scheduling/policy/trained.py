@@ -19,10 +19,10 @@ def load(source: ModelLike | None = None) -> tuple[Model, Policy]:
     settings = model.parsed(Settings, model.settings)
     if settings.network.kind == "topoformer":
         model.parsed(Count, model.statistics.get("resource_types"))
-    return model, policy_for(settings, model.statistics)
+    return model, policy_for(settings, model.statistics, model.features_version)
 
 
-def policy_for(settings: Settings, statistics: dict[str, Any]) -> Policy:
+def policy_for(settings: Settings, statistics: dict[str, Any], features_version: int = FEATURES_VERSION) -> Policy:
     if settings.network.kind == "topoformer":
         return TopoformerPolicy(settings, statistics["resource_types"])
-    return LocalPolicy(settings)
+    return LocalPolicy(settings, features_version)

@@ -4,64 +4,87 @@ A pass puts each task, in a given order, at the earliest time that its predecess
 backwards in the order of a schedule's ends, it packs that schedule tighter. Shaken orders keep the walk moving.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
-from tpuml.core.runtime.kernels import below, kernel, leaf_kernel, uniform
+from tpuml.core.runtime.kernels import below, kernel, uniform
 from tpuml.core.runtime.supervisor import Flag
-from tpuml.scheduling.engine.instance import Instance, ready_time
-
-WALK = 500
-BREADTH = 0.45
-_LOOK_BACK = 4096
-"""Gaps are sought among this many of a resource's latest steps, which keeps a pass linear in a large problem."""
-_SHORT_PROFILE = 1000
-
-
-class _Profiles(NamedTuple):
-    """Each resource's free amount over time: steps `first[r]` up to `stop[r]`, each lasting until the next."""
-
-    first: np.ndarray
-    stop: np.ndarray
-    time: np.ndarray
-    free: np.ndarray
+from tpuml.scheduling.engine import packing
+from tpuml.scheduling.engine.extras import Extras
+from tpuml.scheduling.engine.instance import Instance, Plan
+from tpuml.scheduling.engine.packing import sorted_tasks
+from tpuml.scheduling.engine.timeline import Timeline, new_timeline
+from tpuml.scheduling.search.method import Method
 
 
-def nanoseconds(instance: Instance) -> float:
-    """Roughly what an iteration takes. It only sizes the search."""
-    tasks = len(instance.duration)
-    steps: float = min(tasks, _LOOK_BACK)
-    # Far back in a long profile, a task with several needs meets many gaps that suit one of them, but not the others.
-    steps += max(0, steps - _SHORT_PROFILE) * max(0, 2 * (len(instance.amount) / tasks) ** 2 - 2)
-    return 150 * (tasks + len(instance.amount)) + 6 * len(instance.after.to) + 0.3 * tasks * steps
+class Justification(Method):
+    """For the makespan. It keeps the modes, and with extras only its forward passes obey them."""
+
+    walk = 500
+    breadth = 0.45
+
+    def __init__(self, instance: Instance) -> None:
+        self.instance = instance
+        self.nanoseconds = 3 * packing.nanoseconds(instance) + 6 * len(instance.after.to)
+
+    def improve(
+        self, order: np.ndarray, mode: np.ndarray, stream: np.ndarray, iterations: int, goal: float, halt: Flag
+    ) -> Plan:
+        forward = self.instance
+        backward = forward.plain(mode).reversed()
+        first = packing.packed(forward, order, mode, halt)
+        rest = backward, new_timeline(forward), first, forward.unit, stream, iterations, goal, halt
+        return Plan(
+            _walk_forward(forward.bare, forward.extras, *rest) if forward.extras else _walk(forward, *rest), mode
+        )
 
 
-def improve(
-    instance: Instance, order: np.ndarray, stream: np.ndarray, iterations: int, goal: float, halt: Flag
+@kernel
+def _walk_forward(
+    forward: Instance,
+    extras: Extras,
+    backward: Instance,
+    timeline: Timeline,
+    plan: Plan,
+    unit: float,
+    stream: np.ndarray,
+    iterations: int,
+    goal: float,
+    halt: Flag,
 ) -> np.ndarray:
-    """The best start times met on a walk from this topological order."""
-    return _walk(instance, instance.reversed(), instance.unit, order, stream, iterations, goal, halt)
+    """Backward passes only suggest orders."""
+    duration = backward.duration
+    best = plan.start
+    makespan = (best + duration).max()
+    for _ in range(iterations):
+        if makespan <= goal or halt.raised:
+            break
+        if below(stream, 2):
+            priority = _shaken(backward, makespan - best - duration, unit, stream)
+        else:
+            priority = _shaken(forward, best, unit, stream)
+            priority = -_pack(forward, extras, timeline, sorted_tasks(forward, priority), plan.mode, halt) - duration
+        outward = _pack(backward, None, timeline, sorted_tasks(backward, priority), plan.mode, halt)
+        homeward = _pack(forward, extras, timeline, sorted_tasks(forward, -outward - duration), plan.mode, halt)
+        if (homeward + duration).max() <= makespan:
+            best = homeward
+            makespan = (best + duration).max()
+    return best
 
 
 @kernel
 def _walk(
     forward: Instance,
     backward: Instance,
+    timeline: Timeline,
+    plan: Plan,
     unit: float,
-    order: np.ndarray,
     stream: np.ndarray,
     iterations: int,
     goal: float,
     halt: Flag,
 ) -> np.ndarray:
     duration = forward.duration
-    steps = np.ones(len(forward.capacity) + 1, np.int64)
-    for resource in forward.needs.to:
-        steps[resource + 1] += 2
-    first = np.cumsum(steps + 1) - 2
-    profiles = _Profiles(first=first, stop=first.copy(), time=np.empty(first[-1]), free=np.empty(first[-1]))
-    best = _pack(forward, profiles, order, halt)
+    best = plan.start
     shortest = (best + duration).max()
     # The current schedule, as seen from either end of time.
     from_start = best
@@ -75,10 +98,10 @@ def _walk(
         back = forward if backward_first else backward
         current = from_end if backward_first else from_start
         priority = _shaken(there, current, unit, stream) if iteration else current
-        outward = _pack(there, profiles, _by_priority(there, priority), halt)
+        outward = _pack(there, None, timeline, sorted_tasks(there, priority), plan.mode, halt)
         if halt.raised:
             break
-        homeward = _pack(back, profiles, _by_priority(back, -outward - duration), halt)
+        homeward = _pack(back, None, timeline, sorted_tasks(back, -outward - duration), plan.mode, halt)
         length = (homeward + duration).max()
         if length <= makespan:
             from_start = homeward if backward_first else outward
@@ -87,7 +110,7 @@ def _walk(
         if length < shortest:
             packed = homeward
             if not backward_first:
-                packed = _pack(forward, profiles, _by_priority(forward, -homeward - duration), halt)
+                packed = _pack(forward, None, timeline, sorted_tasks(forward, -homeward - duration), plan.mode, halt)
             if (packed + duration).max() < shortest:
                 best = packed
                 shortest = (packed + duration).max()
@@ -114,92 +137,9 @@ def _shaken(instance: Instance, start: np.ndarray, unit: float, stream: np.ndarr
 
 
 @kernel
-def _by_priority(instance: Instance, priority: np.ndarray) -> np.ndarray:
-    """A topological order, lowest priority first where precedence allows."""
-    key = priority.copy()
-    rank = np.empty(len(priority))
-    for position, task in enumerate(instance.order):
-        for earlier in instance.before.to[instance.before.first[task] : instance.before.first[task + 1]]:
-            key[task] = max(key[task], key[earlier])
-        rank[position] = key[task]
-    return instance.order[np.argsort(rank, kind="mergesort")]
-
-
-@kernel
-def _pack(instance: Instance, profiles: _Profiles, order: np.ndarray, halt: Flag) -> np.ndarray:
-    """Tasks that it has not reached when it is halted start at infinity."""
-    start = np.full(len(order), np.inf)
-    end = np.empty(len(order))
-    for resource, capacity in enumerate(instance.capacity):
-        step = profiles.first[resource]
-        profiles.time[step] = 0.0
-        profiles.time[step + 1] = np.inf
-        profiles.free[step] = capacity
-        profiles.stop[resource] = step + 1
-    for task in order:
-        if halt.raised:
-            break
-        start[task] = _place(instance, profiles, task, ready_time(instance.before, end, task))
-        end[task] = start[task] + instance.duration[task]
+def _pack(
+    instance: Instance, extras: Extras | None, timeline: Timeline, order: np.ndarray, mode: np.ndarray, halt: Flag
+) -> np.ndarray:
+    start = np.empty(len(order))
+    packing.pack(instance, extras, timeline, order, Plan(start, mode), halt)
     return start
-
-
-@leaf_kernel
-def _place(instance: Instance, profiles: _Profiles, task: int, begin: float) -> float:
-    """Book the task's needs at the earliest time from `begin` on, and return that."""
-    duration = instance.duration[task]
-    first = instance.needs.first[task]
-    stop = instance.needs.first[task + 1]
-    need = first
-    satisfied = 0
-    while satisfied < stop - first:
-        earliest = _earliest(profiles, instance.needs.to[need], instance.amount[need], begin, duration)
-        satisfied = satisfied + 1 if earliest == begin else 1
-        begin = earliest
-        need = need + 1 if need + 1 < stop else first
-    for need in range(first, stop):
-        resource = instance.needs.to[need]
-        low = _split(profiles, resource, begin)
-        for step in range(low, _split(profiles, resource, begin + duration)):
-            profiles.free[np.uint64(step)] -= instance.amount[need]
-    return begin
-
-
-@leaf_kernel
-def _step_at(profiles: _Profiles, resource: int, time: float) -> int:
-    step = profiles.first[resource]
-    size = profiles.stop[resource] - profiles.first[resource]
-    while size > 1:
-        half = size >> 1
-        step += half * (profiles.time[np.uint64(step + half)] <= time)
-        size -= half
-    return step
-
-
-@leaf_kernel
-def _earliest(profiles: _Profiles, resource: int, amount: float, begin: float, duration: float) -> float:
-    step = max(_step_at(profiles, resource, begin), profiles.stop[resource] - _LOOK_BACK)
-    begin = max(begin, profiles.time[step])
-    while profiles.time[np.uint64(step)] < begin + duration:
-        if profiles.free[np.uint64(step)] < amount:
-            while profiles.free[np.uint64(step)] < amount:  # the last step is wholly free
-                step += 1
-            begin = profiles.time[np.uint64(step)]
-        step += 1
-    return begin
-
-
-@leaf_kernel
-def _split(profiles: _Profiles, resource: int, time: float) -> int:
-    """The step that begins at this time, made if there is none."""
-    step = _step_at(profiles, resource, time)
-    if profiles.time[step] == time:
-        return step
-    for moved in range(profiles.stop[resource], step - 1, -1):
-        source = np.uint64(moved)
-        target = np.uint64(moved + 1)
-        profiles.time[target] = profiles.time[source]
-        profiles.free[target] = profiles.free[source]
-    profiles.time[step + 1] = time
-    profiles.stop[resource] += 1
-    return step + 1

@@ -7,12 +7,14 @@ import numpy as np
 
 from tpuml.core.runtime import padding
 from tpuml.scheduling.engine import simulator
-from tpuml.scheduling.engine.instance import Instance, components, longest_paths, strongest_links
+from tpuml.scheduling.engine.extras import Extras
+from tpuml.scheduling.engine.graphs import components, longest_paths, strongest_links
+from tpuml.scheduling.engine.instance import Instance, gaps
 from tpuml.scheduling.types import Problem
 
 
 class Columns(NamedTuple):
-    """A task's features, in order. A change needs a new `FEATURES_VERSION`."""
+    """A task's features, in order. A new `FEATURES_VERSION` may add columns at the end, and changes none."""
 
     log_duration: np.ndarray
     duration: np.ndarray
@@ -63,6 +65,40 @@ class Columns(NamedTuple):
     problem_gap: np.ndarray
 
 
+class ExtraColumns(NamedTuple):
+    """They follow the others, from version 2 on. All are 0 for a problem without extras."""
+
+    summed: np.ndarray
+    """Whether the objective is a sum, and whether it has due times."""
+    has_dues: np.ndarray
+    modes: np.ndarray
+    fastest: np.ndarray
+    """The shortest mode's duration over the usual one's, as a saving; `spread` compares the mean mode's."""
+    spread: np.ndarray
+    favourite: np.ndarray
+    """How far the split among modes is from choosing just one."""
+    release: np.ndarray
+    fixed: np.ndarray
+    stake: np.ndarray
+    work_per_stake: np.ndarray
+    deadline: np.ndarray
+    leeway: np.ndarray
+    """From its earliest end to its deadline; `expected_leeway` from its end under the rule."""
+    expected_leeway: np.ndarray
+    setup_to: np.ndarray
+    """The mean set-up before it, and after it."""
+    setup_from: np.ndarray
+    wait_before: np.ndarray
+    """The mean lag and transfer of its links."""
+    wait_after: np.ndarray
+    in_breaks: np.ndarray
+    """The share of the horizon that its resources lose."""
+
+
+WIDTHS = {1: len(Columns._fields), 2: len(Columns._fields) + len(ExtraColumns._fields)}
+"""How many columns each version of the features has."""
+
+
 class Nodes(NamedTuple):
     """Tasks sorted by group, then by expected start, so that rivals for a resource are neighbours."""
 
@@ -83,10 +119,12 @@ def bucket(tasks: int, edges: int) -> tuple[int, int]:
     return nodes, nodes if edges <= nodes else 4 * nodes
 
 
-def graph(problem: Problem, instance: Instance) -> jraph.GraphsTuple:
+def graph(problem: Problem, whole: Instance, version: int) -> jraph.GraphsTuple:
+    """A node a task, in its usual mode."""
+    instance = whole.plain()
     duration = instance.duration
     count = len(instance.duration)
-    forward = simulator.follow_priority(instance, duration + instance.tail, simulator.REACH)
+    forward = simulator.follow_priority(instance, whole.urgency, simulator.REACH)
     backward = simulator.follow_priority(instance.reversed(), duration + instance.head, simulator.REACH) + duration
     later = np.column_stack(strongest_links(instance.after, duration + instance.tail))
     earlier = np.column_stack(strongest_links(instance.before, instance.head + duration))
@@ -96,9 +134,13 @@ def graph(problem: Problem, instance: Instance) -> jraph.GraphsTuple:
 
     task = np.lexsort((forward - backward, instance.group))
     position = np.argsort(task)
-    urgency = np.stack([duration + instance.tail, backward], axis=1) / instance.unit
+    urgency = np.stack([whole.urgency, backward * (not whole.summed)], axis=1) / instance.unit
+    columns = np.zeros((count, WIDTHS[version]), np.float32)
+    columns[:, : WIDTHS[1]] = _features(instance, forward, backward, later[:, 0])
+    if whole.extras and version > 1:
+        columns[:, WIDTHS[1] :] = np.stack(_extra_features(problem, whole, whole.extras, forward), axis=1)
     nodes = Nodes(
-        features=_features(instance, forward, backward, later[:, 0]).astype(np.float32)[task],
+        features=columns[task],
         urgency=(urgency - urgency.mean(0)).astype(np.float32)[task],
         group=np.unique(instance.group, return_inverse=True)[1].astype(np.int32)[task] + 1,
         job=components(problem.edges[:, 0], problem.edges[:, 1], count)[task] + 1,
@@ -110,7 +152,7 @@ def graph(problem: Problem, instance: Instance) -> jraph.GraphsTuple:
 def _features(instance: Instance, forward: np.ndarray, backward: np.ndarray, follower: np.ndarray) -> np.ndarray:
     """`forward` is the critical-path rule's start; `backward` the time left from a start, by that rule reversed."""
     duration = instance.duration
-    head = instance.head
+    head = instance.head - instance.head.min()
     tail = instance.tail
     unit = instance.unit
     count = len(duration)
@@ -138,9 +180,9 @@ def _features(instance: Instance, forward: np.ndarray, backward: np.ndarray, fol
         log_duration=length,
         duration=np.minimum(duration / unit, 4) / 2,
         duration_share=duration / horizon,
-        head=head / horizon,
+        head=np.minimum(head / horizon, 2),
         tail=tail / horizon,
-        path=(head + duration + tail) / horizon,
+        path=np.minimum((head + duration + tail) / horizon, 2),
         relative_head=relative(head),
         relative_tail=relative(tail),
         log_tail=np.log1p(tail / unit) / 3,
@@ -175,3 +217,63 @@ def _features(instance: Instance, forward: np.ndarray, backward: np.ndarray, fol
         problem_gap=np.full(count, min((forward + duration).max() / horizon, 2) - 1),
     )
     return 2 * np.stack(columns, axis=1) - 1
+
+
+def _extra_features(problem: Problem, instance: Instance, extras: Extras, forward: np.ndarray) -> ExtraColumns:
+    modes = extras.modes
+    charges = extras.charges
+    count = len(instance.order)
+    unit = instance.unit
+    duration = instance.duration[modes.usual]
+    origin = instance.head.min()
+    horizon = max((duration + instance.tail).max(), instance.load.max()) or 1.0
+    has_dues = charges.summed and charges.due.any()
+    deadline = np.minimum(charges.deadline - origin, 3 * horizon)
+    stake = np.maximum(charges.stake, 0.05)
+    need = np.flatnonzero(np.isin(instance.need_mode, modes.usual))
+    needy = modes.task[instance.need_mode[need]]
+    resource = instance.needs.to[need]
+    setup_to, setup_from = _mean_setups(extras, resource, extras.setups.family[need])
+    earlier, later = problem.edges.T
+    gap = gaps(extras.terms, instance.duration, modes.usual[earlier], modes.usual[later])
+    lost = np.diff(np.clip([extras.breaks.begin, extras.breaks.end], origin, origin + 2 * horizon), axis=0)[0]
+    lost = np.diff(np.cumsum(np.append(0, lost))[extras.breaks.first])
+
+    def mean(task: np.ndarray, values: np.ndarray) -> np.ndarray:
+        return np.bincount(task, values, count) / np.maximum(1, np.bincount(task, minlength=count))
+
+    def signed_log(values: np.ndarray) -> np.ndarray:
+        return np.clip(np.sign(values) * np.log1p(abs(values)), -5, 5)
+
+    return ExtraColumns(
+        summed=np.full(count, float(charges.summed)),
+        has_dues=np.full(count, float(has_dues)),
+        modes=np.log(np.diff(modes.first)) / 1.5,
+        fastest=signed_log((duration - modes.shortest) / unit),
+        spread=signed_log((mean(modes.task, instance.duration) - modes.shortest) / unit),
+        favourite=2 * (1 - np.maximum.reduceat(modes.share, modes.first[:-1])),
+        release=np.clip((extras.release - origin) / horizon, 0, 2),
+        fixed=extras.is_fixed * 1.0,
+        stake=charges.summed * np.log(stake),
+        work_per_stake=charges.summed * np.log1p((duration + instance.tail) / unit / stake) / 2,
+        deadline=has_dues * np.clip(2 * deadline / horizon - 1, -3, 3),
+        leeway=has_dues * signed_log((deadline + origin - instance.head - duration) / unit) / 2,
+        expected_leeway=has_dues * signed_log((deadline - forward - duration) / unit) / 2,
+        setup_to=2 * signed_log(mean(needy, setup_to) / unit),
+        setup_from=2 * signed_log(mean(needy, setup_from) / unit),
+        wait_before=signed_log(mean(later, gap) / unit),
+        wait_after=signed_log(mean(earlier, gap) / unit),
+        in_breaks=2 * mean(needy, lost[resource]) / horizon,
+    )
+
+
+def _mean_setups(extras: Extras, resource: np.ndarray, family: np.ndarray) -> np.ndarray:
+    """For each of these needs: the mean over its resource's listed families, before it and after it."""
+    setups = extras.setups
+    row = np.cumsum(setups.width) - setups.width
+    means = np.zeros((2, setups.width.sum() + 1))
+    for own in np.flatnonzero(setups.width):
+        width = setups.width[own]
+        table = setups.time[setups.first[own] :][: width**2].reshape(width, width)
+        means[:, row[own] : row[own] + width] = table.mean(axis=0), table.mean(axis=1)
+    return means[:, row[resource] + family]

@@ -6,8 +6,8 @@ first" or "keep room for the most urgent task". Noise on the leanings does both.
 
 import numpy as np
 
-from tpuml.scheduling.engine.choices import DELAY, FIT, PRIORITY, SIGNALS, WAITS
 from tpuml.scheduling.engine.instance import Instance
+from tpuml.scheduling.engine.signals import DELAY, FIT, PRIORITY, WAITS
 
 NAMES = (
     "long_tail",
@@ -27,16 +27,17 @@ DEVIATION = 0.3
 
 
 def tilted(instance: Instance, coefficients: np.ndarray, leanings: np.ndarray) -> np.ndarray:
-    """The coefficients under each row of leanings: (rows, tasks, SIGNALS).
+    """The coefficients under each row of leanings: (rows, tasks, signals).
 
     They are scaled so that the encoder's priorities never grow, which keeps the meaning of a temperature.
     """
-    duration = instance.duration / instance.unit
-    area = instance.area / (instance.area.mean() or 1)
+    duration = instance.duration[instance.usual] / instance.unit
+    area = instance.area[instance.usual]
+    area = area / (area.mean() or 1)
     share = area / np.maximum(duration, 1e-30)
     traits = np.stack([instance.tail / instance.unit, duration, np.minimum(area, 30), share / (share.mean() or 1)])
     trust_in_signals, trust_in_priority, waits, delay, fit = leanings[:, len(traits) :].T[..., None]
-    is_priority = np.arange(SIGNALS) == PRIORITY
+    is_priority = np.arange(coefficients.shape[1]) == PRIORITY
     trust = np.exp(np.clip(np.where(is_priority, trust_in_priority, trust_in_signals), -8, 2))
     result = coefficients * trust[:, None].astype(np.float32)
     result[..., PRIORITY] += leanings[:, : len(traits)] @ (traits - traits.mean(axis=1, keepdims=True))

@@ -8,10 +8,25 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from tpuml.core.runtime.padding import neighbour_mean, node_mask
-from tpuml.scheduling.engine.choices import DELAY, PRIORITY, SIGNALS, WAITS
+from tpuml.scheduling.engine import signals
+from tpuml.scheduling.engine.signals import PRIORITY, SIGNALS
 from tpuml.scheduling.policy.local import leanings
 from tpuml.scheduling.settings import Network
 
+SIGNAL_COUNTS = {1: 11, 2: SIGNALS}
+"""For how many signals each version of the features learns coefficients."""
+_PRIOR = {
+    signals.WAITS: -1,
+    signals.DELAY: -6,
+    signals.SETUP: -6,
+    signals.REGRET: -2,
+    signals.MODE_DELAY: -5,
+    signals.MODE_SLOWNESS: -5,
+    signals.MODE_REGRET: -3,
+    signals.MODE_SETUP: -5,
+    signals.MODE_ONWARD: -3,
+}
+"""Untrained, the policy is a noisy critical-path rule that seldom waits, and takes modes that end early."""
 RIVALS = 16
 """A task attends to this many tasks of its group on either side, in order of expected start."""
 
@@ -67,6 +82,7 @@ class Encoder(nn.Module):
     """Runs once a graph. Gives each task a priority, and a coefficient for each of the simulator's other signals."""
 
     network: Network
+    features_version: int
 
     @nn.compact
     def __call__(self, graph: jraph.GraphsTuple) -> tuple[Float[Array, "nodes outputs"], Float[Array, ""]]:
@@ -79,15 +95,16 @@ class Encoder(nn.Module):
         x = nn.LayerNorm()(x)
         summary = nn.relu(nn.Dense(width)(jnp.mean(x, axis=0, where=real)))
         hidden = nn.relu(nn.Dense(2 * width)(x) + nn.Dense(2 * width, use_bias=False)(summary))
-        learned = 4 * nn.Dense(SIGNALS, kernel_init=nn.initializers.zeros)(hidden)
-        # Untrained, this is a noisy critical-path rule that seldom waits.
+        learned = 4 * nn.Dense(SIGNAL_COUNTS[self.features_version], kernel_init=nn.initializers.zeros)(hidden)
         gain = jnp.array([1.0, 0.0]) + nn.Dense(2, kernel_init=nn.initializers.zeros)(summary)
         prior = np.zeros(SIGNALS, np.float32)
-        prior[[WAITS, DELAY]] = -1, -6
-        coefficients = learned + prior + jax.nn.one_hot(PRIORITY, SIGNALS) * (graph.nodes.urgency @ gain)[:, None]
+        prior[list(_PRIOR)] = list(_PRIOR.values())
+        coefficients = jnp.pad(learned, ((0, 0), (0, SIGNALS - learned.shape[1]))) + prior
+        coefficients += jax.nn.one_hot(PRIORITY, SIGNALS) * (graph.nodes.urgency @ gain)[:, None]
         overview = jnp.concatenate(
             [jax.lax.stop_gradient(summary), 2 * jnp.mean(graph.nodes.features, axis=0, where=real)]
         )
         hidden = nn.tanh(nn.Dense(width, name="overview")(overview))
         leaning = nn.Dense(leanings.COUNT, kernel_init=nn.initializers.zeros, name="leanings")(hidden)
-        return jnp.concatenate([coefficients, jnp.tile(leaning, (len(x), 1))], axis=1), jnp.mean(learned**2, where=real)
+        norm = jnp.mean(learned**2, where=real) * (learned.shape[1] / SIGNAL_COUNTS[1])
+        return jnp.concatenate([coefficients, jnp.tile(leaning, (len(x), 1))], axis=1), norm

@@ -11,8 +11,8 @@ import numpy as np
 from tpuml.core.runtime import kernels, padding
 from tpuml.core.runtime.supervisor import Supervisor
 from tpuml.scheduling.engine import simulator
-from tpuml.scheduling.engine.choices import SIGNALS
 from tpuml.scheduling.engine.instance import Instance
+from tpuml.scheduling.engine.signals import PLAIN_SIGNALS, SIGNALS
 from tpuml.scheduling.engine.simulator import Samples
 from tpuml.scheduling.policy.base import Policy, Seeds, Stored, Weigh, by_task
 from tpuml.scheduling.policy.local import features, leanings
@@ -27,8 +27,8 @@ _LEANING_NOISE = 0.3
 class LocalPolicy(Policy):
     """Noise at each choice among competing tasks, and on the graph's leanings. Training explores one of the two."""
 
-    def __init__(self, settings: Settings) -> None:
-        self.module = Encoder(settings.network)
+    def __init__(self, settings: Settings, features_version: int) -> None:
+        self.module = Encoder(settings.network, features_version)
         self.precision = settings.precision
         self._explore = settings.explore
 
@@ -40,12 +40,12 @@ class LocalPolicy(Policy):
     def graph(
         self, problem: Problem, instance: Instance, bucket: tuple[int, ...], stored: Stored | None = None
     ) -> jraph.GraphsTuple:
-        return padding.pad(features.graph(problem, instance), *bucket)
+        return padding.pad(features.graph(problem, instance, self.module.features_version), *bucket)
 
     def seconds(self, instance: Instance) -> float:
         network = self.module.network
         per_task = 1.5e-5 + 1e-9 * network.layers * network.width**2
-        return per_task * len(instance.duration) + 3e-7 * len(instance.after.to)
+        return per_task * len(instance.order) + 3e-7 * len(instance.after.to)
 
     def sample(
         self,
@@ -78,14 +78,20 @@ class LocalPolicy(Policy):
             )
             gradient[0, SIGNALS:] = weigh(samples) @ noise / leanings.DEVIATION
         else:  # the simulator gives the exact gradient of the choices that mattered
-            samples = simulator.draw(instance, outputs[None, :, :SIGNALS], streams, np.ones(count), gradient=True)
+            samples = simulator.draw(
+                instance, _coefficients(instance, outputs)[None], streams, np.ones(count), gradient=True
+            )
             by_choice = np.einsum("s,stk->tk", weigh(samples).astype(np.float32), samples.gradient)
-            gradient[: len(outputs), :SIGNALS] = by_choice[graph.nodes.task[: len(outputs)]]
+            gradient[: len(outputs), : by_choice.shape[1]] = by_choice[graph.nodes.task[: len(outputs)]]
         return samples, gradient
 
     def surrogate(self, graph: jraph.GraphsTuple, encoded: jax.Array, experience: Any) -> jax.Array:
         return jnp.sum(experience * encoded)
 
 
+def _coefficients(instance: Instance, outputs: np.ndarray) -> np.ndarray:
+    return outputs[:, : SIGNALS if instance.extras else PLAIN_SIGNALS]
+
+
 def _tilted(instance: Instance, outputs: np.ndarray, noise: np.ndarray | float = 0) -> np.ndarray:
-    return leanings.tilted(instance, outputs[:, :SIGNALS], outputs[:1, SIGNALS:] + noise)
+    return leanings.tilted(instance, _coefficients(instance, outputs), outputs[:1, SIGNALS:] + noise)

@@ -36,7 +36,7 @@ class Nodes(NamedTuple):
 
 def bucket(instance: Instance) -> tuple[int, ...]:
     """Padded nodes, and each mask's width."""
-    count = len(instance.duration)
+    count = len(instance.order)
     if count > MAX_TASKS:
         raise InputError(
             f"has {count:,} tasks, and a Topoformer's dense masks stop at {MAX_TASKS:,}; use another model"
@@ -52,7 +52,10 @@ def graph(
     encodings: np.ndarray | None = None,
 ) -> jraph.GraphsTuple:
     """Padded to a `bucket`. The relations stand in for the edges, and the globals are the masks' `key_lists`."""
-    count = len(problem.duration)
+    if instance.extras:
+        problem = problem.in_modes(instance.usual - instance.extras.modes.first[:-1])
+        instance = instance.plain()
+    count = problem.size
     nodes = shape[0]
     if len(problem.capacity) > resource_types:
         raise InputError(
@@ -82,7 +85,7 @@ def graph(
 
 def laplacian_encodings(problem: Problem) -> np.ndarray:
     """Eigenvectors 2 to 21 of the undirected graph's normalised Laplacian, each with its largest entry positive."""
-    count = len(problem.duration)
+    count = problem.size
     adjacent = np.zeros((count, count))
     adjacent[tuple(problem.edges.T)] = 1
     adjacent += adjacent.T

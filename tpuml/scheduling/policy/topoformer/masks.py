@@ -6,7 +6,8 @@ import numpy as np
 
 from tpuml.core.runtime import padding
 from tpuml.core.runtime.kernels import kernel
-from tpuml.scheduling.engine.instance import Instance, Links
+from tpuml.scheduling.engine.graphs import Links
+from tpuml.scheduling.engine.instance import Instance
 
 TILE = 8
 """Under a sparse mask, so many consecutive nodes share a list of keys. Padded nodes are a multiple of it."""
@@ -35,7 +36,7 @@ MASKS = tuple(Relation)[1:]
 
 
 def relations(instance: Instance) -> np.ndarray:
-    count = len(instance.duration)
+    count = len(instance.order)
     related = np.full((count, count), Relation.UNRELATED, np.int8)
     _relate(related, instance.after, instance.order[::-1].copy(), Relation.CHILD.value)
     _relate(related, instance.before, instance.order, Relation.PARENT.value)

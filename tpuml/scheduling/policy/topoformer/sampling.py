@@ -44,7 +44,7 @@ class TopoformerPolicy(Policy):
 
     def seconds(self, instance: Instance) -> float:
         network = self.module.network
-        tasks = min(len(instance.duration), features.MAX_TASKS)
+        tasks = min(len(instance.order), features.MAX_TASKS)
         return 2e-10 * tasks**3 + 1e-9 * network.layers * network.heads * network.head_size * tasks**2
 
     def sample(
