@@ -63,7 +63,7 @@ def remainder(problem: Problem, source: Schedule | files.PathLike | None, now: f
     }
     for fault, found in refusals.items():
         if found.any():
-            names = listed([problem.ids[task] for task in np.flatnonzero(found)])
+            names = listed([problem.ids[task] for task in np.flatnonzero(found).tolist()])
             raise InputError(f"{problem.name}: in the earlier schedule, {names} {fault}; correct one of them")
 
     def fixing(tasks: np.ndarray) -> Problem:

@@ -36,7 +36,7 @@ def flexible(size: int, random: np.random.Generator) -> Problem:
 
 def hybrid(size: int, random: np.random.Generator) -> Problem:
     """A flow shop with one to four like machines at each stage."""
-    stages = int(min(size, random.integers(3, 11)))
+    stages = min(size, int(random.integers(3, 11)))
     durations = random.integers(1, 100, (max(1, size // stages), stages))
     problem = jobshop.from_routes([range(stages)] * len(durations), list(durations), stages)
     return replace(problem, capacity=np.full(stages, random.choice([1.0, 1, 2, 3, 4])))

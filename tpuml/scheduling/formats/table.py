@@ -57,7 +57,7 @@ def _is_total(tasks: list[Task]) -> bool:
     """Whether the last row only adds up the others."""
     if len(tasks) < 2 or tasks[-1].after or not re.fullmatch(r"(?i)(grand )?(total|sum)s?:?", tasks[-1].id):
         return False
-    return math.isclose(tasks[-1].duration, sum(task.duration for task in tasks[:-1]), rel_tol=1e-3)
+    return math.isclose(tasks[-1].duration or 0, sum(task.duration or 0 for task in tasks[:-1]), rel_tol=1e-3)
 
 
 def _refuse_mixed_marks(rows: list[tuple[int, list[str]]], numeric: list[int]) -> None:

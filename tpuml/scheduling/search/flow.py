@@ -4,6 +4,7 @@ A stage is a machine or a pool of like ones, and a pool takes the jobs as they c
 whatever this view leaves out, such as breaks, lags or a crew.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -153,7 +154,7 @@ def search(
     budget = Budget(supervisor, max(1, int(nanoseconds / runs / _ROUND_NANOSECONDS)), until)
     while budget.remains:
         temperature = heat * _HOTTEST * (_COLDEST / _HOTTEST) ** budget.progress
-        supervisor.run(lambda run, now=temperature: anneal(run, now, moves, supervisor.halt), states)
+        supervisor.run(partial(anneal, temperature, moves, supervisor.halt), states)
         budget.advance()
     return [_plan(instance, run, plan, run.flow is not flow) for run in states]
 
@@ -201,7 +202,7 @@ def _keep(run: _Run, cost: float) -> None:
 
 
 @kernel
-def _reinsert(run: _Run, temperature: float, moves: int, halt: Flag) -> None:
+def _reinsert(temperature: float, moves: int, halt: Flag, run: _Run) -> None:
     """For the makespan on single machines: take a job out, and draw its place among all, judged in Taillard's way."""
     flow = run.flow
     order = run.order
@@ -263,7 +264,7 @@ def _apply(order: np.ndarray, source: int, target: int, is_swap: bool) -> None:
 
 
 @kernel
-def _anneal_machines(run: _Run, temperature: float, moves: int, halt: Flag) -> None:
+def _anneal_machines(temperature: float, moves: int, halt: Flag, run: _Run) -> None:
     """For any objective on single machines."""
     jobs, stages = run.flow.duration.shape
     _try_orders(run, np.zeros((jobs + 1, stages + 1)), np.zeros((jobs + 1, stages + 1)), temperature, moves, halt)
@@ -302,7 +303,7 @@ def _try_orders(run: _Run, kept: np.ndarray, rows: np.ndarray, temperature: floa
 
 
 @kernel
-def _anneal_pools(run: _Run, temperature: float, moves: int, halt: Flag) -> None:
+def _anneal_pools(temperature: float, moves: int, halt: Flag, run: _Run) -> None:
     order = run.order
     queue = order.copy()
     ready = np.empty(len(order))
