@@ -22,7 +22,6 @@ from tpuml.scheduling.search.walk import (
 )
 
 _MOST_PLACES = 64
-_DETOUR = 0.01
 
 
 @leaf_kernel
@@ -59,7 +58,7 @@ def offer_modes(
 @leaf_kernel
 def _detour(detail: Detail, task: int, mode: int) -> float:
     """A longer mode takes time from other paths too."""
-    return _DETOUR * (detail.mode_duration[mode] - detail.mode_duration[detail.mode[task]])
+    return detail.thrift * (detail.mode_duration[mode] - detail.mode_duration[detail.mode[task]])
 
 
 @leaf_kernel

@@ -25,7 +25,10 @@ from tpuml.scheduling.search.walk import (
 )
 
 _TENURE = 7
-_MODE_TENURE = 2.0
+_MODE_TENURE = 0.7
+"""In tenures."""
+_THRIFT = 0.35
+"""A typical change to a longer mode counts as this share of a typical task."""
 
 
 class Tabu(Method):
@@ -71,6 +74,7 @@ class DetailedTabu(Tabu):
         modes = len(instance.duration) / tasks
         room = np.bincount(instance.needs.to, minlength=len(instance.capacity))
         is_open = (np.diff(extras.modes.first) > 1) & ~extras.is_fixed
+        detour = abs(instance.duration - instance.duration[instance.usual[extras.modes.task]])
         self.detail = Detail(
             slots=slots,
             owner=np.tile(np.arange(tasks + 1, dtype=np.uint32), slots),
@@ -88,10 +92,12 @@ class DetailedTabu(Tabu):
             line_stop=np.zeros(0, np.uint32),
             terms=terms,
             setups=extras.setups,
+            thrift=_THRIFT * instance.unit / float(detour[detour > 0].mean() if detour.any() else 1),
             has_choices=bool(is_open.any()),
             is_bare=slots == 1 and not (extras.release.any() or len(terms.lag)),
             is_rising=not (terms.from_start.any() or terms.to_end.any() or np.any(terms.lag < 0)),
         )
+        self.tenure -= 3 * self.detail.has_choices  # modes give other ways out of a cycle
         self.release = extras.release
         self.breaks = machines.closed_times(instance, extras)
         self.is_exact = view.is_whole and slots == 1 and self.detail.is_rising and not len(self.breaks[0].end)

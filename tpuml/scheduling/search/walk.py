@@ -93,6 +93,8 @@ class Detail(NamedTuple):
     """Each machine's sequence as a range of `line`, while modes are judged."""
     terms: LinkTerms
     setups: SetupTables
+    thrift: float
+    """What each unit of time that a change of mode adds to its task counts in the move's estimate."""
     has_choices: bool
     is_bare: bool
     """Whether each task has one slot, no release and plain links."""
