@@ -51,7 +51,7 @@ def signalled(request, monkeypatch, tmp_path):
 
 @pytest.mark.parametrize(
     "stage",
-    [(rules, "schedule"), (simulator, "draw"), (tabu, "improve"), (scheduling, "write")],
+    [(rules, "schedule"), (simulator, "draw"), (tabu.Tabu, "improve"), (scheduling, "write")],
     ids=lambda s: s[1],
 )
 def test_scheduling(signalled, stage):

@@ -33,15 +33,19 @@ from tpuml.scheduling.policy.topoformer import features as topoformer_features
 
 FOLDER = Path(__file__).parent
 INPUTS = FOLDER / "inputs"
+RELEASED = FOLDER.parent / "stored/version-1/schedule/run/model.safetensors"
 
 
 def schedule():
     model, shipped = trained_scheduler.load()
     paper = trained_scheduler.policy_for(scheduling.PRESETS["paper"], {"resource_types": 6})
     found = {}
-    for name in ("shop", "project"):
+    for name in ("shop", "project", "plant"):
         problem = scheduling.read(INPUTS / f"{name}.json")
         built = instance.build(problem)
+        if name != "plant":
+            released = scheduling.solve(problem, model=RELEASED, samples=16, refine=False)
+            found[f"{name} by a model of version 1"] = released.start
         found[f"{name} features"] = shipped.graph(problem, built, (64, 256)).nodes.features
         # The eigenvectors after these columns are not unique where eigenvalues repeat.
         found[f"{name} paper's features"] = paper.graph(problem, built, (32,) * 8).nodes.features[:, :10]
@@ -120,6 +124,7 @@ def feature_names():
     columns = {
         scheduling_settings: {
             "local": local_features.Columns._fields,
+            "extras": local_features.ExtraColumns._fields,
             "leanings": leanings.NAMES,
             "topoformer": topoformer_features.Columns._fields,
         },

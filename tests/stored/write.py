@@ -1,4 +1,4 @@
-"""Writes fixtures of the current stored formats, in a folder named for their version. Released ones never change."""
+"""Writes fixtures of the current stored formats, in a folder named for the newest. Released ones never change."""
 
 import shutil
 import tempfile
@@ -6,11 +6,12 @@ from pathlib import Path
 
 from experiments.training import processes
 from tpuml.cli.main import main
+from tpuml.core.store import model_file, shards
 from tpuml.core.train import run
 
 if __name__ == "__main__":
     for task in ("rank", "schedule", "place"):
-        folder = Path(__file__).parent / f"version-{run.FORMAT_VERSION}" / task
+        folder = Path(__file__).parent / f"version-{max(own.FORMAT_VERSION for own in (model_file, run, shards))}" / task
         with tempfile.TemporaryDirectory() as work:
             assert main([*processes.command(task, Path(work)), "--steps", "2", "--out", f"{work}/run"]) == 0
             shutil.copytree(work, folder, ignore=shutil.ignore_patterns("inputs", "events", ".lock"))

@@ -194,7 +194,10 @@ def test_no_public_flexible_shop_is_read_as_a_plain_one(data, write):
     for path in (data / "scheduling/flexible").glob("*.fjs"):
         header, *jobs = (line.split() for line in path.read_text().splitlines() if line.strip())
         bare = write("shop.txt", "\n".join(map(" ".join, [header[:2], *jobs])))
-        assert scheduling.read(bare).tasks() == scheduling.read(path).tasks()
+        try:
+            assert scheduling.read(bare).tasks() == scheduling.read(path).tasks()
+        except InputError as error:
+            assert "(`flexible`); say which" in str(error)
 
 
 @pytest.mark.parametrize("owner", ["node", "edge", "graph"])

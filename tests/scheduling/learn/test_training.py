@@ -30,7 +30,7 @@ def test_every_loss_favours_the_best_sample(loss):
     samples = simulator.Samples(None, None, np.array([12.0, 10, 14]), np.zeros(3), None)
     weights = sample_weights(loss, samples, 1, None)
     assert weights[1] < 0 <= weights[2]
-    assert not sample_weights(loss, samples._replace(makespan=np.full(3, 5.0)), 1, None).any()
+    assert not sample_weights(loss, samples._replace(cost=np.full(3, 5.0)), 1, None).any()
 
 
 @pytest.mark.parametrize("preset", ["default", "leanings", "paper"])

@@ -17,5 +17,5 @@ def test_the_simulators_gradient_is_that_of_the_expected_makespan():
     samples = draw(coefficients)
     gradient = np.tensordot(samples.cost - samples.cost.mean(), samples.gradient, 1) / count
     step = 0.2 * gradient / np.linalg.norm(gradient)
-    rise = draw(coefficients + step).makespan.mean() - draw(coefficients - step).makespan.mean()
+    rise = draw(coefficients + step).cost.mean() - draw(coefficients - step).cost.mean()
     assert rise == pytest.approx(2 * np.sum(gradient * step), rel=0.1)

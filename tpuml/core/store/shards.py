@@ -22,7 +22,8 @@ from tpuml.core.io.urls import StoreError, Url
 from tpuml.core.runtime import process
 from tpuml.core.store import headers
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 2 lets a scheduling problem have modes, dates and the other optional parts."""
 MANIFEST = "manifest.json"
 _OPEN_FILES = 256
 _KEPT_RECORDS = 256

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import jraph
 from jaxtyping import Array, Bool, Float, Int
 
-from tpuml.core.runtime.padding import AnyArray, node_mask
+from tpuml.core.runtime.padding import node_mask
 from tpuml.scheduling.policy.topoformer.masks import MASKS, Relation
 from tpuml.scheduling.settings import Network
 
@@ -42,10 +42,10 @@ class Layer(nn.Module):
         return x + nn.Dense(width)(nn.gelu(nn.Dense(width)(nn.LayerNorm()(x)), approximate=False))
 
 
-def _weights(layer: nn.Module, inputs: int) -> Mapping[str, AnyArray]:
+def _weights(layer: nn.Module, inputs: int) -> Mapping[str, Array]:
     """A dense layer's kernel and bias, to be applied part by part."""
     layer(jnp.zeros((0, inputs)))
-    return layer.variables["params"]
+    return jax.tree.map(jnp.asarray, layer.variables["params"])
 
 
 def _attend(
