@@ -66,10 +66,17 @@ def test_kernels_compile_off_the_clock(monkeypatch):
 def test_leaf_kernels_are_inlined_and_count_no_references():
     leaf = kernels.leaf_kernel(doubled)
     assert numba.njit(lambda: leaf(3))() == 6
-    assert "alwaysinline" in leaf.inspect_llvm(leaf.signatures[0])
+    assert "alwaysinline" in str(leaf.overloads[leaf.signatures[0]].library._get_module_for_linking())
     allocating = kernels.leaf_kernel(lambda: np.zeros(3).sum())
     with pytest.raises(numba.NumbaError, match="NRT"):
         numba.njit(lambda: allocating())()
+
+
+def test_a_leaf_kernel_is_compiled_once_and_only_into_its_caller():
+    leaf = kernels.leaf_kernel(doubled)
+    assert numba.njit(lambda: leaf(3) + leaf(4))() == 14
+    [signature] = leaf.signatures
+    assert "define " not in leaf.inspect_llvm(signature)
 
 
 def test_the_lowest_bit_is_found():

@@ -11,7 +11,9 @@ from tpuml.core.train import run
 
 if __name__ == "__main__":
     for task in ("rank", "schedule", "place"):
-        folder = Path(__file__).parent / f"version-{max(own.FORMAT_VERSION for own in (model_file, run, shards))}" / task
+        folder = (
+            Path(__file__).parent / f"version-{max(own.FORMAT_VERSION for own in (model_file, run, shards))}" / task
+        )
         with tempfile.TemporaryDirectory() as work:
             assert main([*processes.command(task, Path(work)), "--steps", "2", "--out", f"{work}/run"]) == 0
             shutil.copytree(work, folder, ignore=shutil.ignore_patterns("inputs", "events", ".lock"))

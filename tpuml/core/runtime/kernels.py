@@ -12,6 +12,7 @@ import numba
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from tpuml.core.runtime import leaves
 from tpuml.core.runtime.clock import start_up
 from tpuml.core.runtime.kernel_cache import KernelCache
 from tpuml.core.runtime.process import cores
@@ -35,8 +36,7 @@ def kernel(function: F) -> F:
 
 def leaf_kernel(function: F) -> F:
     """A kernel that makes no arrays. It is inlined and counts no references: both dominate small, hot calls."""
-    options: dict[str, Any] = {"_nrt": False, "forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return numba.njit(nogil=True, error_model="numpy", **options)(function)
+    return leaves.compiled(function)
 
 
 def record_type(**fields: Any) -> np.dtype:
