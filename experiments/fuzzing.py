@@ -76,7 +76,12 @@ def targets() -> Iterator[Target]:
     yield schedule(copied("scheduling/wfcommons/helloworld-forkjoin-10-chameleon.json"), processors=2)
     yield schedule(written("taillard.txt", "2 2\nTimes\n1 2\n3 4\nMachines\n1 2\n2 1\n"))
     yield schedule(written("tasks.csv", 'id,duration,after,cpu\na,1.5,,1\nb,2,a,2\nc,1,"a,b",1\n'), capacity={"cpu": 2})
-    example = Path("examples/pipeline.json")
+    yield schedule(copied("scheduling/flexible/mk01.fjs"))
+    yield schedule(copied("scheduling/unlike/dagbench/crop_disease.json"))
+    yield schedule(copied("scheduling/wfcommons/helloworld-forkjoin-10-chameleon.json", to="machines"), bandwidth=1e6)
+    yield schedule(written("open.txt", "2 3\n1 2 3\n3 2 1\n"), format="open")
+    yield schedule(written("project.rcp", "3 1\n4\n0 0 2 2 3\n2 3 0\n4 2 0\n"))
+    example = Path("examples/workshop.json")
     yield schedule(written("graph.json", example.read_bytes()))
     problem = scheduling.read(example)
     for path in (WORK / "schedule.json", WORK / "schedule.csv"):

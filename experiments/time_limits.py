@@ -7,7 +7,7 @@ from typing import Any
 from experiments import tables
 from experiments.data import OUT, data
 from experiments.placement import circuits
-from experiments.scheduling import pools
+from experiments.scheduling import pools, scale
 from tpuml import configure_process, placement, scheduling
 from tpuml.core.runtime.clock import Stopwatch
 
@@ -27,6 +27,7 @@ CASES: dict[str, tuple[Callable[[], Any], dict[str, Any]]] = {
     "100,000 tasks, three pools": (lambda: pools.problem(100_000, 3), {}),
     "1,000,000 tasks, three pools": (lambda: pools.problem(1_000_000, 3), {}),
     "a job shop of 200,000 tasks": (lambda: next(scheduling.generate("jobshop", 200_000, seed=7)), {}),
+    "50,000 tasks of three modes": (scale.three_modes, {}),
     "3,000 macros": (generated("floorplan", 3000), {}),
     "8,000 macros": (generated("floorplan", 8000), {}),
     "3,000 macros among 75,000 cells": (generated("mixed", 3000), {}),
@@ -42,7 +43,7 @@ def seconds_and_cost(given: Any, limit: float, options: dict[str, Any]) -> tuple
     if isinstance(given, scheduling.Problem):
         schedule = scheduling.solve(given, time_limit=limit, **options)
         scheduling.write(schedule, OUT / "limits/schedule.json")
-        return watch.seconds, schedule.makespan
+        return watch.seconds, schedule.cost
     placed = placement.solve(given, time_limit=limit, **options)
     placement.write(placed, OUT / "limits" / ("placed.plc" if given.routing else "placed.pl"))
     verdict = placement.score(placed)

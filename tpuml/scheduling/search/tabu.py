@@ -102,6 +102,8 @@ class DetailedTabu(Tabu):
         self.breaks = machines.closed_times(instance, extras)
         self.is_exact = view.is_whole and slots == 1 and self.detail.is_rising and not len(self.breaks[0].end)
         self.nanoseconds *= (1 + 2.4 * (modes - 1) ** 0.6) * (1.7 if len(terms.lag) else 1 + 0.1 * (slots - 1))
+        if self.detail.has_choices:  # each mode of each critical task is judged, along all of its links
+            self.nanoseconds *= min(1 + tasks / 15_000, 3.5) * (2 if len(terms.lag) else 1)
         self.nanoseconds *= 1 + 2 * bool(len(extras.setups.time)) + 1.5 * bool(len(self.breaks[0].end))
 
     def improve(
