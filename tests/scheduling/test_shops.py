@@ -141,6 +141,11 @@ def test_impossible_plans_are_refused_by_name(first, second, message):
         scheduling.solve(pair(first, second))
 
 
+def test_a_family_in_another_spelling_does_not_lose_its_set_ups():
+    with pytest.raises(InputError, match="'steel', and tasks 'Steel '"):
+        pair({"family": "Steel "}, {"family": "brass"}, setups={"mill": {"steel": {"brass": 2}}})
+
+
 @pytest.mark.parametrize(
     ("key", "named"),
     [("deadline", "hard deadlines"), ("no_wait", "no-wait"), ("blocking", "blocking"), ("consumes", "consumable")],

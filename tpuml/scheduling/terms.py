@@ -111,6 +111,8 @@ def setups(
     """Families that no task has are added to `families`."""
     rows = []
     pairs = 0
+    spelt = {family.strip().casefold(): family for family in families}
+    of_tasks = set(families)
     for name, table in _by_resource(times, "set-ups", column).items():
         table = by_resource_name(table, f"the set-ups of {name!r}")
         if table and capacity[column[name]] != 1:
@@ -125,6 +127,9 @@ def setups(
                 named.add(second)
                 pair = [families.setdefault(family, len(families)) for family in (first, second)]
                 rows.append((column[name], *pair, time))
+        for family in sorted(named - of_tasks):
+            if (near := spelt.get(family.strip().casefold())) and near not in named:
+                raise InputError(f"the set-ups of {name!r} name {family!r}, and tasks {near!r}; spell them alike")
         pairs += len(named) ** 2
     if pairs > MAX_SETUP_PAIRS:
         raise InputError(
