@@ -16,7 +16,7 @@ from tpuml.core.errors import InputError, listed
 from tpuml.core.io import files, outputs, tables
 from tpuml.core.runtime import signals
 from tpuml.core.runtime.clock import Stopwatch, start_up
-from tpuml.scheduling.settings import TASK, Format, ObjectiveName, Roofline, Solving
+from tpuml.scheduling.settings import TASK, DateOrder, Format, ObjectiveName, Roofline, Solving, Unit
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,22 @@ class Resources:
     """For WfFormat: the bytes a second between two machines. By default, files take no time."""
     objective: ObjectiveName | None = None
     """In place of the file's."""
+    column: Annotated[Repeated[list[str]], tyro.conf.arg(metavar="ROLE=HEADER")] = field(default_factory=list)
+    """For a table: the role of a column whose header is not a usual one."""
+    ignore: Annotated[Repeated[list[str]], tyro.conf.arg(metavar="HEADER")] = field(default_factory=list)
+    """For a table: a column or a sheet to leave out."""
+    unit: Unit | None = None
+    """For a table: that of times without one."""
+    begin: Annotated[str | None, tyro.conf.arg(metavar="DATE")] = None
+    """For a table: the date at which the plan begins. Dates are then read, and written."""
+    work: str | None = None
+    """For a table: the working hours, as in "Mon-Fri 08:00-12:00, 13:00-17:00; Sat 08:00-12:00"."""
+    holidays: Path | None = None
+    """For a table: a file of days without work, one a line."""
+    date_order: DateOrder | None = None
+    """For a table: how to read 1/4/27, where no other date shows it."""
+    setups: Path | None = None
+    """For a table: a second one, of set-up times between families."""
     roofline: Roofline = field(default_factory=Roofline)
 
     def options(self) -> dict[str, Any]:
@@ -42,7 +58,16 @@ class Resources:
             amount = tables.number(word, f"--capacity {name}")
             if capacity.setdefault(name.strip(), amount) != amount:
                 raise InputError(f"--capacity gives {name!r} two values; keep one")
-        return {**vars(self), "capacity": capacity}
+        column: dict[str, list[str]] = {}
+        for role, _, header in (entry.partition("=") for entry in self.column):
+            if not header:
+                raise InputError("--column takes ROLE=HEADER, as in --column due=Deadline")
+            column.setdefault(role, []).append(header)
+        return {**vars(self), "capacity": capacity, "column": column}
+
+    @property
+    def paths(self) -> list[Path]:
+        return [path for path in (self.holidays, self.setups) if path]
 
 
 def generate(
@@ -93,24 +118,24 @@ def solve(
     out: flags.OptionalOutput = None,
     model: flags.OptionalStored = None,
     start_from: Path | None = None,
-    now: float | None = None,
+    now: Annotated[str | None, tyro.conf.arg(metavar="TIME")] = None,
 ) -> None:
     """Find a good schedule.
 
     Args:
         inputs: Files or folders: shops, task-graph JSON, task tables, STG, DAGBench, WfFormat, PSPLIB, Patterson,
             or an XLA program as .pb, HLO text or FILE.py:NAME.
-        out: A .json, .csv, .tsv or .trace.json file, or - for standard output. With several inputs or a folder, a
-            folder that gets STEM.json for each.
+        out: A .json, .csv, .tsv, .xlsx or .trace.json file, or - for standard output. With several inputs or a
+            folder, a folder that gets STEM.json for each.
         model: A run or a model file. By default, the shipped weights.
         start_from: An earlier schedule. If it is legal, the result is never worse.
-        now: Tasks that start before this time in the earlier schedule stay as they are, and no other starts earlier.
+        now: Tasks that start before this time or date in the earlier schedule stay, and no other starts earlier.
     """
     from tpuml.core.store import model_file
     from tpuml.scheduling.formats import SUFFIXES, schedules
 
     paths = files.find(inputs, SUFFIXES, schedules.recognises)
-    sources = [*paths, *model_file.paths(model)]
+    sources = [*paths, *resources.paths, *model_file.paths(model)]
     if start_from and len(paths) > 1:
         raise InputError("--start-from is the schedule of one problem; name just that one")
     targets = _targets(out, inputs, paths)
@@ -127,9 +152,9 @@ def solve(
             schedule = solver(problem, model=model, start_from=start_from, now=now, watch=watch, **asdict(solving))
             if target:
                 scheduling.write(schedule, target)
-            figures = {**_figures(schedule), "policy": schedule.policy, "samples": schedule.samples}
+            figures = {**_figures(schedule, schedule), "policy": schedule.policy, "samples": schedule.samples}
             with output.beside(target):
-                output.report(path, figures, watch, display.json)
+                output.report(path, figures | _pressures(schedule, display.json), watch, display.json)
             if display.plot:
                 scheduling.plot(schedule, display.plot)
 
@@ -156,7 +181,7 @@ def score(
 
     Args:
         input: The problem.
-        schedule: Its schedule, as JSON or CSV.
+        schedule: Its schedule, as JSON, CSV or a workbook.
     """
     display.check([input, schedule])
     check = scheduling.score
@@ -164,21 +189,42 @@ def score(
     watch = Stopwatch()
     result = scheduling.read_schedule(read(input, **resources.options()), schedule)
     verdict = check(result)
-    figures = {**_figures(verdict), "legal": verdict.legal, "faults": verdict.faults}
-    output.report(input, figures, watch, display.json)
+    figures = {**_figures(verdict, result), "legal": verdict.legal, "faults": verdict.faults}
+    output.report(input, figures | _pressures(result, display.json), watch, display.json)
     if display.plot:
         scheduling.plot(result, display.plot)
     return 0 if verdict.legal else output.ILLEGAL
 
 
-def _figures(result: Any) -> dict[str, Any]:
-    return {
+def _figures(result: Any, schedule: Any) -> dict[str, Any]:
+    from tpuml.scheduling.formats import dispatch
+
+    figures = {
         "makespan": tables.plain(result.makespan),
         "objective": result.objective,
         "cost": tables.plain(result.cost),
         "lower_bound": tables.plain(result.lower_bound),
         "optimal": result.optimal,
     }
+    if clock := schedule.problem.clock:
+        figures["unit"] = clock.unit
+    if (moments := dispatch.moments(schedule)) and moments[1]:
+        figures["finish"] = dispatch.as_text(max(moments[1]))
+    return figures
+
+
+def _pressures(schedule: Any, as_json: bool) -> dict[str, Any]:
+    from tpuml.scheduling import pressures
+
+    busiest = pressures.busiest(schedule)
+    latest = pressures.latest(schedule)
+    if as_json:
+        return {"busiest": busiest, "latest": latest}
+    lines = {
+        "busiest": [f"{name} {share:.0%}" for name, share in busiest.items()],
+        "latest": [f"{name} by {lateness:.6g}" for name, lateness in latest.items()],
+    }
+    return {"pressures": [f"{title}: {', '.join(own)}" for title, own in lines.items() if own]}
 
 
 def main(arguments: Sequence[str]) -> int | None:

@@ -25,7 +25,7 @@ def broken_rules(schedule: Schedule) -> list[str]:
     if schedule.mode is not None:
         unknown = np.flatnonzero((schedule.mode < 0) | (schedule.mode >= schedule.problem.mode_count))
         if len(unknown):
-            return _named(schedule.problem, {"in a mode that it lacks": unknown})
+            return _named(schedule.problem, {"in a mode or on a machine that it lacks": unknown})
     problem = schedule.chosen
     start = schedule.start
     end = schedule.end

@@ -2,20 +2,22 @@
 
 import warnings
 from dataclasses import replace
+from datetime import date
 from typing import NamedTuple
 
 import numpy as np
 
 from tpuml.core.errors import InputError, listed, option
-from tpuml.core.io import files
+from tpuml.core.io import files, tables
 from tpuml.scheduling import terms
 from tpuml.scheduling.checking import broken_rules, find_faults
 from tpuml.scheduling.engine import packing
 from tpuml.scheduling.engine.graphs import delayed_paths
 from tpuml.scheduling.engine.instance import Instance, Plan, build
+from tpuml.scheduling.formats import dates as calendar
 from tpuml.scheduling.formats import schedules
 from tpuml.scheduling.tasks import check_number
-from tpuml.scheduling.types import Problem, Schedule
+from tpuml.scheduling.types import PRECISION, Problem, Schedule, shortest
 
 
 class Remainder(NamedTuple):
@@ -41,7 +43,7 @@ def checked_instance(problem: Problem) -> Instance:
     return instance
 
 
-def remainder(problem: Problem, source: Schedule | files.PathLike | None, now: float | None) -> Remainder:
+def remainder(problem: Problem, source: Schedule | files.PathLike | None, now: float | str | date | None) -> Remainder:
     nothing = np.zeros(problem.size, int)
     if source is None:
         if now is not None:
@@ -52,8 +54,16 @@ def remainder(problem: Problem, source: Schedule | files.PathLike | None, now: f
     start, mode = _times_and_modes(problem, source)
     if now is None:
         return Remainder(problem, problem, Schedule(problem, start, mode=mode), nothing)
+    if isinstance(now, str | date):
+        word = str(now)
+        is_date = calendar.is_date(word)
+        now = (
+            max(0, calendar.time_of(word, option("now"), problem.clock))
+            if is_date
+            else tables.number(word, option("now"))
+        )
     check_number(now, option("now"))
-    started = start < now
+    started = start < now - (PRECISION * shortest(problem.duration) if problem.clock else 0)
     stays = _with_predecessors(problem, started)
     dates = problem.dates or terms.no_dates(problem.size)
     refusals = {

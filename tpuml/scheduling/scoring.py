@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from tpuml.scheduling import pressures
 from tpuml.scheduling.checking import find_faults
 from tpuml.scheduling.engine import bounds, instance
 from tpuml.scheduling.types import Schedule
@@ -19,6 +20,10 @@ class Score:
     objective: str
     cost: float
     """The objective's value."""
+    busiest: dict[str, float]
+    """The three busiest resources, each with the share of its capacity that is held until the makespan."""
+    latest: dict[str, float]
+    """The three latest jobs or tasks, each with its lateness."""
 
     @property
     def legal(self) -> bool:
@@ -46,4 +51,6 @@ def score(schedule: Schedule) -> Score:
         faults=faults,
         objective=problem.objective,
         cost=schedule.cost,
+        busiest=pressures.busiest(schedule),
+        latest=pressures.latest(schedule),
     )

@@ -1,8 +1,11 @@
 """Settings and presets of the scheduler."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date
 from typing import Literal
 
+from tpuml.core.io.files import PathLike
 from tpuml.core.settings import Count, NonNegative, Positive, Search, Training
 
 TASK = "schedule"
@@ -13,6 +16,22 @@ ObjectiveName = Literal["makespan", "tardiness", "completion"]
 Format = Literal[
     "jobshop", "taillard", "flexible", "open", "flow", "json", "table", "stg", "psplib", "patterson", "hlo"
 ]
+Unit = Literal["seconds", "minutes", "hours", "days", "weeks"]
+DateOrder = Literal["day-first", "month-first"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Table:
+    """How a task table is read. `read` explains each field."""
+
+    column: Mapping[str, str | Sequence[str]] = field(default_factory=dict)
+    ignore: str | Sequence[str] = ()
+    unit: Unit | None = None
+    begin: str | date | None = None
+    work: str | None = None
+    holidays: PathLike | None = None
+    date_order: DateOrder | None = None
+    setups: PathLike | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,5 +1,6 @@
 """The policy's schedules, then search."""
 
+from datetime import date
 from functools import partial
 
 import numpy as np
@@ -37,7 +38,7 @@ def solve(
     time_limit: float | None = None,
     seed: int = 0,
     start_from: Schedule | files.PathLike | None = None,
-    now: float | None = None,
+    now: float | str | date | None = None,
     watch: Stopwatch | None = None,
 ) -> Schedule:
     """A good, legal schedule, with a lower bound. Ctrl-C returns the best so far, marked `interrupted`.
@@ -52,7 +53,7 @@ def solve(
             policy has no schedule by then, the critical-path rule's is taken, and the result's `policy` says so.
         seed: Seed of sampling and search.
         start_from: An earlier schedule or its file, matched by id. If it is legal, the result is never worse.
-        now: Tasks that start before this time in `start_from` stay as they are, and no other starts earlier.
+        now: Tasks that start before this time or date in `start_from` stay as they are, and no other starts earlier.
         watch: Count the time from when this was made, not from the call.
     """
     search = settings.checked(Solving(policy=policy, samples=samples, refine=refine, time_limit=time_limit, seed=seed))

@@ -13,6 +13,7 @@ from jaxtyping import Float, Int
 from tpuml.core.errors import InputError, listed
 from tpuml.core.results import Result
 from tpuml.scheduling import terms
+from tpuml.scheduling.calendars import Clock
 from tpuml.scheduling.settings import ObjectiveName
 from tpuml.scheduling.tasks import (
     Mode,
@@ -66,6 +67,8 @@ class Problem:
     bandwidth: terms.Bandwidth | None = None
     labels: Mapping[str, Sequence[str | None]] = field(default_factory=dict)
     """Each task's `job` and `name`, if any task has one."""
+    clock: Clock | None = None
+    """The unit of its times and their calendar, if its table has them."""
 
     @classmethod
     def from_tasks(
@@ -278,6 +281,12 @@ class Schedule(Result):
             return self.makespan
         due, weight = self.problem.charges()
         return float(np.nansum(weight * np.maximum(0, self.end - due)))
+
+    @property
+    def lateness(self) -> Float[np.ndarray, " tasks"]:
+        """How long after its due time each task ends, or 0; NaN if it has none."""
+        late = self.end - (self.problem.dates.due if self.problem.dates else np.nan)
+        return np.where(late <= self.tolerance, 0, late)
 
     @cached_property
     def tolerance(self) -> float:

@@ -55,9 +55,7 @@ def test_one_shop_in_many_spellings(write, name, text):
 
 def test_a_table_with_resources_and_notes(write):
     path = write("t.tsv", "id\tduration\tafter\tCPU\tnotes\na\t1.5\t\t2\thello\nb\t0\t\t\t\nc\t2\ta; b\t1\t")
-    with pytest.warns(UserWarning, match="unused columns: 'notes'"):
-        problem = scheduling.read(path, capacity={"cpu": 3})
-    assert problem.tasks() == [
+    assert scheduling.read(path, capacity={"cpu": 3}).tasks() == [
         Task("a", 1.5, {"cpu": 2}, []),
         Task("b", 0, {}, []),
         Task("c", 2, {"cpu": 1}, ["a", "b"]),
@@ -100,11 +98,8 @@ def graph(*tasks, **resources):
         ("a.json", graph({"id": "x", "afetr": []}), "afetr"),
         ("a.json", graph({"id": "x", "deadline": 4}), "deadline"),
         ("a.json", "{" + '"a":[' * 100_000, "not JSON"),
-        ("a.csv", "id,duration,Release date\nx,1,4", "Release date"),
-        ("a.csv", "id,duration,predecessors\nx,1,\ny,1,x", "call it 'after'"),
-        ("a.csv", "id,duration,machine\nx,1,m1|m2", "choice of machines"),
         ("a.csv", "id;duration\nx;1,234", "decimals or thousands"),
-        ("a.csv", "id;duration\nx;1,5\ny;1.200", "line 3 .* among decimal commas"),
+        ("a.csv", "id;duration\nx;1,5\ny;1.200", "line 3 .* decimals or thousands"),
         ("a.csv", "id,duration,after\nx,1,y,z", "line 2 has more cells"),
         ("a.txt", "2 2\n0 3 1 2\n", "promises 2 jobs"),
         ("a.txt", "1 2\n0 3 7 2\n", "line 2 names machine 7"),

@@ -4,15 +4,34 @@ import csv
 import io
 import math
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from tpuml.core.errors import InputError
 from tpuml.core.io import files
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_ESCAPED = (*_FORMULA_STARTS, "# ")
 _TITLE_LINES = 20
+HEADER_LINES = 100
+"""A table's header is among so many first lines."""
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+    """As many as the header has."""
+
+
+class Sheet(NamedTuple):
+    header: list[str]
+    rows: list[Row]
+    """Without empty ones and comments."""
+    separator: str = ","
+    is_ragged: bool = False
+    """Whether some line had fewer cells than the header."""
 
 
 def number(word: str, what: str) -> float:
@@ -56,10 +75,10 @@ def separator_for(path: files.PathLike) -> str:
 
 
 def to_csv(rows: Iterable[Sequence[object]], separator: str = ",") -> str:
-    """CSV text in which no cell is taken for a formula."""
+    """CSV text in which no cell is taken for a formula or a comment."""
     text = io.StringIO()
     csv.writer(text, delimiter=separator, lineterminator="\n").writerows(
-        [f"'{cell}" if isinstance(cell, str) and cell.lstrip("'").startswith(_FORMULA_STARTS) else cell for cell in row]
+        [f"'{cell}" if isinstance(cell, str) and cell.lstrip("'").startswith(_ESCAPED) else cell for cell in row]
         for row in rows
     )
     return text.getvalue()
@@ -75,36 +94,67 @@ def _long_cells() -> Iterator[None]:
         csv.field_size_limit(before)
 
 
-@_long_cells()
-def from_csv(text: str, required: Collection[str]) -> tuple[list[str], list[tuple[int, list[str]]]]:
-    """A table's header, and its rows with their line numbers.
-
-    The header is the first line that has the required columns, in any letter case. Empty rows and comments are skipped.
-    """
-    lines = text.split("\n")
-    for first, line in enumerate(lines[:100]):
-        for separator in ",;\t|":
-            header = [_cell(word) for word in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
-            if set(required) <= {word.lower() for word in header}:
-                return header, _rows(lines, first + 1, separator, len(header))
+def from_csv(text: str, required: Collection[str]) -> Sheet:
+    """The table below the first line that has the required columns, in any letter case."""
+    if sheet := find_in_csv(text, lambda header: set(required) <= set(map(str.lower, header))):
+        return sheet
     raise InputError(f"has no header with the columns {', '.join(required)}; add one, or check the path")
 
 
-def _rows(lines: list[str], first: int, separator: str, width: int) -> list[tuple[int, list[str]]]:
-    reader = csv.reader((line + "\n" for line in lines[first:]), delimiter=separator, skipinitialspace=True)
+@_long_cells()
+def find_in_csv(text: str, is_header: Callable[[list[str]], bool]) -> Sheet | None:
+    """The table below the first line that can be split into a header."""
+    lines = text.split("\n")
+    for first, line in enumerate(lines[:HEADER_LINES]):
+        splits = {mark: next(csv.reader([line], delimiter=mark, skipinitialspace=True), []) for mark in ",;\t|"}
+        for separator in sorted(splits, key=lambda mark: -len(splits[mark])):
+            if is_header(header := list(map(_cell, splits[separator]))):
+                return _sheet(header, _records(lines, first + 1, separator, len(header)), separator)
+    return None
+
+
+def _records(lines: list[str], first: int, separator: str, width: int) -> Iterator[Row]:
+    reader = csv.reader(
+        (line + "\n" for line in lines[first:]), delimiter=separator, skipinitialspace=True, strict=True
+    )
+    line = first + 1
+    try:
+        for record in reader:
+            last = first + reader.line_num
+            if last > line and width > 2 and any(own.count(separator) >= width - 1 for own in _inner_lines(record)):
+                raise csv.Error
+            yield Row(line, record)
+            line = last + 1
+    except csv.Error:
+        raise InputError(
+            f'line {line} has a quote that does not end with its cell; close it, and write a quote inside a cell as ""'
+        ) from None
+
+
+def _inner_lines(record: list[str]) -> list[str]:
+    return [line for cell in record for line in cell.split("\n")[1:]]
+
+
+def _sheet(header: list[str], records: Iterable[Row], separator: str) -> Sheet:
+    width = len(header)
     rows = []
-    for row in reader:
-        cells = [_cell(word) for word in row]
-        line = first + reader.line_num
-        # `#7` can be an id, but `# ` or a `#` cell alone on its row starts a comment.
-        if not any(cells) or cells[0].startswith("# ") or (cells[0].startswith("#") and not any(cells[1:])):
+    is_ragged = False
+    for line, record in records:
+        cells = list(map(_cell, record))
+        if not any(cells) or cells == header:
+            continue
+        is_marked = record[0].lstrip().startswith("#")
+        if is_marked and cells[0].startswith("# ") and len(cells) == width and any(cells[1:]):
+            raise InputError(f"line {line} could be a row or a comment; remove the line, or the space after its #")
+        if is_marked and (cells[0].startswith("# ") or not any(cells[1:])):  # `#7` can be an id
             continue
         if any(cells[width:]):
             raise InputError(f"line {line} has more cells than the header; quote cells that contain {separator!r}")
-        rows.append((line, (cells + [""] * width)[:width]))
-    return rows
+        is_ragged |= len(cells) < width
+        rows.append(Row(line, (cells + [""] * width)[:width]))
+    return Sheet(header, rows, separator, is_ragged)
 
 
 def _cell(word: str) -> str:
     word = word.strip()
-    return word.removeprefix("'") if word.lstrip("'").startswith(_FORMULA_STARTS) else word
+    return word.removeprefix("'") if word.lstrip("'").startswith(_ESCAPED) else word

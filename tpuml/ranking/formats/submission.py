@@ -34,7 +34,7 @@ def read_rankings(graphs: Graph | Iterable[Graph], path: files.PathLike) -> Iter
         path: Kaggle's CSV, with a row for each.
     """
     with located(path):
-        header, rows = tables.from_csv(files.read_text(path), [title.lower() for title in _HEADER])
+        header, rows, *_ = tables.from_csv(files.read_text(path), [title.lower() for title in _HEADER])
     name_at, order_at = ([title.lower() for title in header].index(title.lower()) for title in _HEADER)
     by_ending = defaultdict(list)
     for line, cells in rows:

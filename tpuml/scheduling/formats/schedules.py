@@ -1,47 +1,37 @@
-"""Schedules as JSON, as CSV, and as a trace for Perfetto."""
+"""Schedules as JSON, as a dispatch list, and as a trace for Perfetto."""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from tpuml.core.errors import listed, located
-from tpuml.core.io import files, outputs, tables
+from tpuml.core.io import files, outputs, workbooks
 from tpuml.core.io.tables import plain
 from tpuml.scheduling import lanes
-from tpuml.scheduling.formats import taskgraph
-from tpuml.scheduling.types import Problem, Schedule
+from tpuml.scheduling.formats import dispatch, taskgraph
+from tpuml.scheduling.formats.entries import Entry, Stated
+from tpuml.scheduling.types import Problem, Schedule, tolerance
 
 _MICROSECONDS = 1e6
-_UNIT = " unit"
-"""Ends the title of a resource's column of units."""
 _STARTS = (
     r'\{\s*("makespan"\s*:[^,{\[]*,\s*"tasks"\s*:|"tasks"\s*:\s*\[\s*\{(?![^}]*"(duration|modes|needs|after)")[^}]*"start")',
     r'\{"displayTimeUnit": "ms", "traceEvents": \[\n(\n\]| \{"name": "process_name")',
-    r'id[,;\t]start([,;\t]end([,;\t](mode|job|name))*)?([,;\t]("[^"]* unit"|[^,;\t\n]* unit))*(\r|\n|$)',
+    rf"id[,;\t]start([,;\t]end([,;\t]({'|'.join(dispatch.FURTHER)}))*)?"
+    r'([,;\t]("[^"]* unit"|[^,;\t\n]* unit))*(\r|\n|$)',
 )
 """Of a schedule as JSON, as a trace and as a table. A table with further columns is somebody's own."""
-recognises = outputs.starting_with("|".join(_STARTS))
-KIND = outputs.Kind("a schedule", (".json", ".csv", ".tsv"), recognises)
 
 
-class _Entry(msgspec.Struct, omit_defaults=True, gc=False):
-    id: str | int
-    start: float
-    end: float | None = None
-    mode: int | None = None
-    job: Any = None
-    name: Any = None
-    units: dict[str, float] = {}
+def recognises(path: Path) -> bool:
+    if files.suffix(path) == workbooks.SUFFIX:
+        return dispatch.is_own_header(workbooks.first_row(path))
+    return outputs.starting_with("|".join(_STARTS))(path)
 
 
-class _Schedule(msgspec.Struct):
-    tasks: list[_Entry]
-    makespan: float | None = None
+KIND = outputs.Kind("a schedule", (".json", *dispatch.SUFFIXES), recognises)
 
 
 def read_schedule(problem: Problem, path: files.PathLike) -> Schedule:
@@ -49,7 +39,7 @@ def read_schedule(problem: Problem, path: files.PathLike) -> Schedule:
 
     Args:
         problem: The problem that it solves.
-        path: JSON, or a table with the columns `id` and `start`.
+        path: JSON, or a table or workbook with the columns `id` and `start`.
     """
     document = stated(problem, path)
     index = {name: task for task, name in enumerate(problem.ids)}
@@ -85,41 +75,32 @@ def read_schedule(problem: Problem, path: files.PathLike) -> Schedule:
     return Schedule(problem, start, faults=faults, units=dict(units), mode=mode)
 
 
-def stated(problem: Problem, path: files.PathLike) -> _Schedule:
+def stated(problem: Problem, path: files.PathLike) -> Stated:
     """What a schedule file says."""
-    text = files.read_text(path)
+    files.existing(path)
     with located(path):
-        if files.suffix(Path(path)) in (".csv", ".tsv"):
-            return _Schedule(_table_entries(text, problem))
+        if files.suffix(Path(path)) in dispatch.SUFFIXES:
+            return Stated(_at_fixed_starts(list(dispatch.entries(dispatch.sheet_in(path), problem)), problem))
         remedy = "a schedule has `tasks`, each with `id` and `start`"
-        return taskgraph.convert(taskgraph.parse_json(text), _Schedule, remedy)
+        return taskgraph.convert(taskgraph.parse_json(files.read_text(path)), Stated, remedy)
 
 
-def dump(schedule: Schedule, path: Path) -> str:
-    """In the format that the file's name asks for."""
-    if files.suffix(path) in (".csv", ".tsv"):
-        return _to_table(schedule, tables.separator_for(path))
-    return _to_trace(schedule) if ".trace" in map(str.lower, path.suffixes[-3:]) else _to_json(schedule)
-
-
-def _table_entries(text: str, problem: Problem) -> list[_Entry]:
-    header, rows = tables.from_csv(text, ("id", "start"))
-    spelling = {name.lower(): name for name in problem.resources} | {name: name for name in problem.resources}
-    stems = {column: title[: -len(_UNIT)] for column, title in enumerate(header) if title.lower().endswith(_UNIT)}
-    pools = {column: name for column, stem in stems.items() if (name := spelling.get(stem, spelling.get(stem.lower())))}
-    entries = []
-    for line, cells in rows:
-        cell = dict(zip(map(str.lower, header), cells, strict=True))
-        start = tables.typed_number(cell["start"], f"the start on line {line}")
-        end = tables.typed_number(cell["end"], f"the end on line {line}") if cell.get("end") else None
-        units = {
-            name: tables.typed_number(cells[column], f"the unit of {name} on line {line}")
-            for column, name in pools.items()
-            if cells[column]
-        }
-        mode = tables.typed_number(cell.get("mode") or "0", f"the mode on line {line}")
-        entries.append(_Entry(cell["id"], start, end, int(mode) if mode % 1 == 0 else -1, units=units))
+def _at_fixed_starts(entries: list[Entry], problem: Problem) -> list[Entry]:
+    """A table's times are rounded, and fixed starts are compared exactly."""
+    if problem.dates is not None:
+        fixed = dict(zip(problem.ids, problem.dates.fixed.tolist(), strict=True))
+        slack = tolerance(problem.duration, problem.dates.fixed, float(np.nanmax(problem.dates.fixed, initial=0)))
+        for entry in entries:
+            if abs(entry.start - (start := fixed.get(str(entry.id), np.nan))) <= slack:
+                entry.start = start
     return entries
+
+
+def dump(schedule: Schedule, path: Path) -> str | bytes:
+    """In the format that the file's name asks for."""
+    if files.suffix(path) in dispatch.SUFFIXES:
+        return dispatch.dump(schedule, path)
+    return _to_trace(schedule) if ".trace" in map(str.lower, path.suffixes[-3:]) else _to_json(schedule)
 
 
 def _times(schedule: Schedule) -> list[list[Any]]:
@@ -133,15 +114,17 @@ def _times(schedule: Schedule) -> list[list[Any]]:
 
 
 def _further(schedule: Schedule) -> dict[str, Sequence[Any]]:
-    """The columns of modes and labels, where the problem has them."""
-    if schedule.problem.first_mode is None:
-        return dict(schedule.problem.labels)
-    modes = [0] * len(schedule.start) if schedule.mode is None else schedule.mode.tolist()
-    return {"mode": modes, **schedule.problem.labels}
+    """The columns of modes, labels and dates, where the problem has them."""
+    columns: dict[str, Sequence[Any]] = dict(schedule.problem.labels)
+    if schedule.problem.first_mode is not None:
+        columns["mode"] = [0] * len(schedule.start) if schedule.mode is None else schedule.mode.tolist()
+    if moments := dispatch.moments(schedule):
+        columns["start_date"], columns["end_date"] = (list(map(dispatch.as_text, own)) for own in moments)
+    return columns
 
 
 def _to_json(schedule: Schedule) -> str:
-    entries = list(map(_Entry, *_times(schedule)))
+    entries = list(map(Entry, *_times(schedule)))
     for key, values in _further(schedule).items():
         for entry, value in zip(entries, values, strict=True):
             setattr(entry, key, value)
@@ -149,18 +132,6 @@ def _to_json(schedule: Schedule) -> str:
         for task, unit in zip(tasks.tolist(), units.tolist(), strict=True):
             entries[task].units[name] = unit
     return taskgraph.one_entry_a_line({"makespan": plain(schedule.makespan)}, "tasks", entries)
-
-
-def _to_table(schedule: Schedule, separator: str) -> str:
-    further = _further(schedule)
-    header = ["id", "start", "end", *further]
-    columns = [*_times(schedule), *(["" if value is None else value for value in own] for own in further.values())]
-    for name, (tasks, units) in lanes.units(schedule).items():
-        column = np.full(len(schedule.start), "", object)
-        column[tasks] = units
-        header.append(name + _UNIT)
-        columns.append(column.tolist())
-    return tables.to_csv(chain([header], zip(*columns, strict=True)), separator)
 
 
 def _to_trace(schedule: Schedule) -> str:

@@ -11,6 +11,7 @@ import msgspec
 from tpuml.core.errors import InputError
 from tpuml.core.io import outputs
 from tpuml.core.io.tables import plain
+from tpuml.scheduling.calendars import Clock
 from tpuml.scheduling.tasks import Link, Mode, Task
 from tpuml.scheduling.types import Problem
 
@@ -25,11 +26,12 @@ _NOT_MODELLED = {
 
 
 class Parsed(NamedTuple):
-    """The arguments of `Problem.from_tasks`."""
+    """The arguments of `Problem.from_tasks`, and what their times mean."""
 
     tasks: list[Task]
     resources: dict[str, float]
     keywords: Mapping[str, Any] = {}
+    clock: Clock | None = None
 
 
 class _Mode(msgspec.Struct, forbid_unknown_fields=True, gc=False):

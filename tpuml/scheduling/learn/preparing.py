@@ -1,6 +1,7 @@
 """Problems to shards."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from datetime import date
 from typing import Any
 
 from tpuml.core.errors import InputError
@@ -10,7 +11,7 @@ from tpuml.core.settings import Share
 from tpuml.core.store import shard_parts, shard_writer
 from tpuml.scheduling import formats, replanning
 from tpuml.scheduling.learn import records
-from tpuml.scheduling.settings import TASK, Format, ObjectiveName, Roofline
+from tpuml.scheduling.settings import TASK, DateOrder, Format, ObjectiveName, Roofline, Unit
 
 
 def prepare(
@@ -24,6 +25,14 @@ def prepare(
     roofline: Roofline | None = None,
     bandwidth: float | None = None,
     objective: ObjectiveName | None = None,
+    column: Mapping[str, str | Sequence[str]] | None = None,
+    ignore: str | Sequence[str] = (),
+    unit: Unit | None = None,
+    begin: str | date | None = None,
+    work: str | None = None,
+    holidays: files.PathLike | None = None,
+    date_order: DateOrder | None = None,
+    setups: files.PathLike | None = None,
     encodings: bool = True,
     processes: int = 1,
     process_id: int = 0,
@@ -41,6 +50,14 @@ def prepare(
         roofline: The speeds from which an XLA program's durations are estimated.
         bandwidth: For WfFormat: the bytes a second between two machines. By default, files take no time.
         objective: In place of the files'.
+        column: For a table: by role, the header of its column, where that is not a usual one.
+        ignore: For a table: columns and sheets to leave out.
+        unit: For a table: that of times without one.
+        begin: For a table: the date at which the plan begins. Dates are then read, and written.
+        work: For a table: the working hours, as in "Mon-Fri 08:00-12:00, 13:00-17:00; Sat 08:00-12:00".
+        holidays: For a table: a file of days without work, one a line.
+        date_order: For a table: how to read 1/4/27, where no other date shows it.
+        setups: For a table: a second one, of set-up times between families.
         encodings: Store the eigenvectors that a Topoformer would otherwise compute at every step. Other networks do
             not use them.
         processes: How many machines share the work. Each makes the same call, with a shared `out`.
@@ -48,9 +65,9 @@ def prepare(
         progress: Show a progress bar.
     """
     options: dict[str, Any] = {"format": format, "processors": processors, "capacity": capacity, "roofline": roofline}
-    options |= {
-        name: value for name, value in (("bandwidth", bandwidth), ("objective", objective)) if value is not None
-    }
+    further = {"bandwidth": bandwidth, "objective": objective, "column": column, "ignore": ignore, "unit": unit}
+    further |= {"begin": begin, "work": work, "holidays": holidays, "date_order": date_order, "setups": setups}
+    options |= {name: value for name, value in further.items() if value not in (None, (), [], {})}
     if encodings:
         with start_up():
             from tpuml.scheduling.learn import derived  # which imports JAX
@@ -62,10 +79,10 @@ def prepare(
         if problem.dates:
             replanning.checked_instance(problem)
         sizes = {"tasks": len(problem.ids), "edges": len(problem.edges)}
-        widths, further = derived.of_problem(problem) if encodings else ({}, [])
+        widths, encoded = derived.of_problem(problem) if encodings else ({}, [])
         statistics = {"resource_types": len(problem.resources)}
         return shard_parts.Entry(
-            problem.name, sizes | widths, [records.of_problem(problem)], statistics, derived=further
+            problem.name, sizes | widths, [records.of_problem(problem)], statistics, derived=encoded
         )
 
     recipe = shard_parts.Recipe(
