@@ -76,6 +76,14 @@ def targets() -> Iterator[Target]:
     yield schedule(copied("scheduling/wfcommons/helloworld-forkjoin-10-chameleon.json"), processors=2)
     yield schedule(written("taillard.txt", "2 2\nTimes\n1 2\n3 4\nMachines\n1 2\n2 1\n"))
     yield schedule(written("tasks.csv", 'id,duration,after,cpu\na,1.5,,1\nb,2,a,2\nc,1,"a,b",1\n'), capacity={"cpu": 2})
+    calendar = {"begin": "2027-01-04", "work": "Mon-Fri 08:00-16:00", "holidays": written("free.txt", "2027-01-05\n")}
+    orders, colours = (written(name, Path("examples", name).read_bytes()) for name in ("orders.csv", "colours.csv"))
+    read_orders = schedule(orders, **calendar, setups=colours)[1]
+    yield from ((path, read_orders) for path in (orders, colours, calendar["holidays"]))
+    project = "ID,Duration,Predecessors,Level,Resources\n1,9d,,1,\n2,2d,,2,a[50%]\n3,1 wk,2SS+1 day,2,a/b\n4,0,1,1,\n"
+    yield schedule(written("project.csv", project))
+    scheduling.write(plan := read_orders(), dispatch := WORK / "dispatch.csv")
+    yield dispatch, lambda: scheduling.score(scheduling.read_schedule(plan.problem, dispatch))
     yield schedule(copied("scheduling/flexible/mk01.fjs"))
     yield schedule(copied("scheduling/unlike/dagbench/crop_disease.json"))
     yield schedule(copied("scheduling/wfcommons/helloworld-forkjoin-10-chameleon.json", to="machines"), bandwidth=1e6)

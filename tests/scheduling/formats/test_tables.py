@@ -64,7 +64,7 @@ def test_each_column_is_obeyed(read, text, makespan):
         ("id,duration,Run time|a,1,2", "could each be the duration"),
         ("id,duration,|a,1,x", "column 3 has values but no header"),
         ("id,effort|a,1", "duration=HEADER"),
-        ("id,duration|a,", "line 2 has no duration"),
+        ("id,duration|a,|b,1", "line 2 has no duration"),
         ("id,duration|# 1,3|#2,1", "line 2 could be a row or a comment"),
         ("id,duration|a,3|#b,1", "line 3 could be a row or a comment"),
         ("id,duration|a,2|b,3|sum,5", "line 4 could be a total or a task"),
@@ -110,7 +110,8 @@ def test_a_routing_has_modes_and_counts_an_orders_due_date_once(read):
 def test_a_project_with_summaries(read):
     problem = read(
         "ID,Name,Duration,Start,Finish,Predecessors,Outline Level,% Complete|1,Permit,1 day?,1/4/27,1/4/27,,1,0%|"
-        "2,Build,9 days,1/5/27,1/9/27,1,1,0%|3,Wire,3 days,1/5/27,1/7/27,,2,0%|4,Plaster,1 wk,1/6/27,1/9/27,3SS+1 day,2,0%|"
+        "2,Build,9 days,1/5/27,1/9/27,1,1,0%|3,Wire,3 days,1/5/27,1/7/27,,2,0%|"
+        "4,Plaster,1 wk,1/6/27,1/9/27,3SS+1 day,2,0%|"
         "5,Open,0 days,1/9/27,1/9/27,2FS-2 days,1,0%"
     )
     tasks = by_id(problem)
@@ -127,7 +128,8 @@ def test_ganttproject_and_jira(read):
     assert by_id(read(gantt, unit="days"))["3"].after == [Link("0", "start-start", 1)]
     blocked = "Inward issue link (Blocks)"
     jira = f"Summary,Issue key,Issue id,Parent,Status,Assignee,Original Estimate,{blocked},{blocked}|"
-    jira += "Epic,P-1,101,,To Do,,,,|A,P-2,102,101,To Do,u,7200,,|B,P-3,103,101,To Do,v,1w 1d,,|C,P-4,104,,Open,u,60,P-2,P-3"
+    jira += "Epic,P-1,101,,To Do,,,,|A,P-2,102,101,To Do,u,7200,,|B,P-3,103,101,To Do,v,1w 1d,,|"
+        "C,P-4,104,,Open,u,60,P-2,P-3"
     tasks = by_id(read(jira, unit="seconds"))
     assert {name: task.duration for name, task in tasks.items()} == {"P-2": 2, "P-3": 48, "P-4": 1 / 60}
     assert tasks["P-4"].after == ["P-2", "P-3"]
