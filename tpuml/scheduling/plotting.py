@@ -122,15 +122,19 @@ def _name(problem: Problem, task: int) -> str:
     return problem.labels.get("name", problem.ids)[task] or problem.ids[task]
 
 
+def _figure(value: float) -> str:
+    return f"{value:.{7 if value < 1e6 else 15}g}"
+
+
 def _finish(schedule: Schedule, panels: list[Axes]) -> None:
     """The title, and the axis of time."""
     problem = schedule.problem
     clock = problem.clock
-    title = f"{problem.name}: makespan {schedule.makespan:.10g}" + (f" {clock.unit}" if clock else "")
+    title = f"{problem.name}: makespan {_figure(schedule.makespan)}" + (f" {clock.unit}" if clock else "")
     if schedule.objective != "makespan":
-        title += f", {schedule.objective} {schedule.cost:.10g}"
+        title += f", {schedule.objective} {_figure(schedule.cost)}"
     if schedule.lower_bound is not None:
-        title += " (optimal)" if schedule.optimal else f", lower bound {schedule.lower_bound:.10g}"
+        title += " (optimal)" if schedule.optimal else f", lower bound {_figure(schedule.lower_bound)}"
     if schedule.lower_bound is not None and schedule.objective == "makespan" and not schedule.optimal:
         panels[0].axvline(schedule.lower_bound, color="black", linestyle="--", linewidth=0.8)
         title += " (dashed)"
@@ -237,9 +241,11 @@ class _Chart:
         room = (end - start) / (_LETTER * axes.get_xlim()[1])
         fitting = [bar for bar, label in enumerate(labels) if 0 < len(label) <= room[bar] and height[bar] > 0.3]
         for bar in fitting[:_MOST_LABELS]:
+            x, y = corners[bar].mean(axis=0)
             ink = "black" if self._shade[tasks[bar], :3] @ [0.3, 0.6, 0.1] > 0.5 else "white"
             axes.text(
-                *corners[bar].mean(axis=0),
+                x,
+                y,
                 labels[bar],
                 ha="center",
                 va="center",

@@ -129,7 +129,7 @@ def test_ganttproject_and_jira(read):
     blocked = "Inward issue link (Blocks)"
     jira = f"Summary,Issue key,Issue id,Parent,Status,Assignee,Original Estimate,{blocked},{blocked}|"
     jira += "Epic,P-1,101,,To Do,,,,|A,P-2,102,101,To Do,u,7200,,|B,P-3,103,101,To Do,v,1w 1d,,|"
-        "C,P-4,104,,Open,u,60,P-2,P-3"
+    jira += "C,P-4,104,,Open,u,60,P-2,P-3"
     tasks = by_id(read(jira, unit="seconds"))
     assert {name: task.duration for name, task in tasks.items()} == {"P-2": 2, "P-3": 48, "P-4": 1 / 60}
     assert tasks["P-4"].after == ["P-2", "P-3"]

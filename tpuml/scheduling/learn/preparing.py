@@ -65,7 +65,13 @@ def prepare(
         progress: Show a progress bar.
     """
     options: dict[str, Any] = {"format": format, "processors": processors, "capacity": capacity, "roofline": roofline}
-    further = {"bandwidth": bandwidth, "objective": objective, "column": column, "ignore": ignore, "unit": unit}
+    further: dict[str, Any] = {
+        "bandwidth": bandwidth,
+        "objective": objective,
+        "column": column,
+        "ignore": ignore,
+        "unit": unit,
+    }
     further |= {"begin": begin, "work": work, "holidays": holidays, "date_order": date_order, "setups": setups}
     options |= {name: value for name, value in further.items() if value not in (None, (), [], {})}
     if encodings:

@@ -62,13 +62,13 @@ def by_machine(found: list[Change], entries: list[Entry], times: Times) -> dict[
     families = {folded(entry.family): entry.family for entry in entries if entry.family}
     if not families:
         raise InputError("has set-ups, but no task has a family; add that column")
-    meeting = defaultdict(set)
-    leading = {}
+    meeting: dict[str, set[str]] = defaultdict(set)
+    leading: dict[str, None] = {}
     for entry in entries:
         for needs in (mode.needs for mode in entry.modes if entry.family and mode.needs):
             leading[next(iter(needs))] = None
             for name in needs:
-                meeting[name].add(entry.family)
+                meeting[name].add(str(entry.family))
     machines = {folded(name): name for entry in entries for mode in entry.modes for name in mode.needs}
     tables: dict[str, dict[str, dict[str, float]]] = defaultdict(lambda: defaultdict(dict))
     for change in found:
