@@ -64,7 +64,7 @@ _NOTHING = {"", "-", "\N{EN DASH}", "\N{EM DASH}", "n/a", "na", "none", "null"}
 
 def folded(word: str) -> str:
     """The same for all spellings of one name."""
-    return " ".join(unicodedata.normalize("NFKC", word).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", word).casefold().split()).removesuffix(".")
 
 
 def is_blank(cell: str) -> bool:

@@ -14,7 +14,7 @@ Needs = dict[str, float]
 
 
 class Machines:
-    """Names that differ only in letter case, spaces or Unicode form are one, spelt as it first was."""
+    """Names that differ only in letter case, spaces, a final point or Unicode form are one, spelt as it first was."""
 
     def __init__(self, pools: Iterable[str]) -> None:
         self._pools = {folded(name): name for name in pools}

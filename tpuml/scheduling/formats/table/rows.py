@@ -119,20 +119,28 @@ def header_unit(columns: Columns, role: str) -> str:
 def drop_total(columns: Columns) -> None:
     """A last row that adds up the others is none of the tasks, if it lacks something that all of them have."""
     rows = columns.sheet.rows
-    numeric = [*columns.roles["duration"], *columns.roles["setup"], *columns.roles["weight"], *columns.pools.values()]
-    if len(rows) < 2:
+    called = [row for row in rows if _is_called_total(row.cells)]
+    if not called or len(called) == len(rows):
         return
-    line, cells = rows[-1]
-    words = [cell for position, cell in enumerate(cells) if cell and position not in numeric]
-    if len(words) != 1 or not _TOTAL.fullmatch(words[0]):
-        return
+    lines = {row.line for row in called}
+    filled = [all(column) for column in zip(*(row.cells for row in rows if row.line not in lines), strict=True)]
     *parts, whole = (timing.amount_of(word or "0")[0][0].replace(",", ".") for word in columns.cells("duration"))
-    is_numeric = columns.cells("duration")[-1] and all(re.fullmatch(r"\d*\.?\d+", word) for word in (*parts, whole))
-    if is_numeric and not math.isclose(float(whole), sum(map(float, parts)), rel_tol=1e-3):
-        return
-    if not any(not cells[at] and all(row.cells[at] for row in rows[:-1]) for at in range(len(cells))):
-        raise InputError(f"line {line} could be a total or a task; remove it, or call the task something else")
-    rows.pop()
+    adds_up = all(re.fullmatch(r"\d*\.?\d+", word) for word in (*parts, whole))
+    adds_up = adds_up and math.isclose(float(whole), sum(map(float, parts)), rel_tol=1e-3)
+    for line, cells in called:
+        lacks = any(is_filled and not cell for is_filled, cell in zip(filled, cells, strict=True))
+        is_last = line == rows[-1].line
+        if lacks and is_last and (adds_up or not columns.cells("duration")[-1]):
+            rows.pop()
+        elif lacks or (is_last and adds_up):
+            raise InputError(f"line {line} could be a total or a task; remove it, or call the task something else")
+
+
+def _is_called_total(cells: list[str]) -> bool:
+    """With nothing but amounts beside that word."""
+    if not any(map(_TOTAL.fullmatch, cells)):
+        return False
+    return sum(not re.match(r"[\d.]|$", cell) for cell in cells) == 1
 
 
 def refuse_unclear(columns: Columns) -> None:

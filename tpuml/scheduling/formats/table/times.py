@@ -83,6 +83,10 @@ class Times:
         """A date, or the time since the plan's begin."""
         if dates.is_date(word):
             return dates.time_of(word, what, self.clock, is_end)
+        if self.clock and self.clock.begin and re.fullmatch(r"[3-6]\d{4}([.,]\d+)?", word):
+            raise InputError(
+                f"{what} is {word}, which could be a spreadsheet's day number; write a date, or add a unit"
+            )
         if ":" in word:
             raise InputError(
                 f"{what} is {word[:40]!r}, which could be a time of day; add its date, or write hours as 8h"
