@@ -211,7 +211,9 @@ class SchedulingObjective(Objective):
         return Evaluation(gap, {"valid_gap": gap})
 
     def export(self, weights: Tree) -> Model:
-        return Model(TASK, asdict(self.settings), weights, self.shards.statistics, features_version=self.features_version)
+        return Model(
+            TASK, asdict(self.settings), weights, self.shards.statistics, features_version=self.features_version
+        )
 
     def _greedy(self, weights: Tree, example: _Example) -> float:
         encoded = self.policy.encode(weights, padding.stack([example.graph]))[0]
