@@ -8,7 +8,12 @@ import pytest
 
 from tests.scheduling.problems import by_cp_sat, shop
 from tpuml import InputError, scheduling
+from tpuml.core.runtime.kernels import streams
+from tpuml.core.runtime.supervisor import new_flag
 from tpuml.scheduling import Link, Mode, Problem, Schedule, Task
+from tpuml.scheduling.engine.instance import build
+from tpuml.scheduling.formats import jobshop
+from tpuml.scheduling.search import coarse, population
 
 MILL = {"mill": 1}
 LATHE = {"lathe": 1}
@@ -112,6 +117,20 @@ def test_search_improves_on_the_rule_and_repeats(family):
     found, again = (scheduling.solve(problem, policy="critical-path") for _ in range(2))
     assert found.cost < rule.cost
     assert np.array_equal(found.start, again.start)
+
+
+def test_an_open_shop_gains_from_leaving_its_short_tasks_out_at_first():
+    random = np.random.default_rng(0)
+    times = 1 + sum(length * random.permutation(np.eye(9)) for length in (500, 300, 150))
+    times = np.round(times * random.uniform(0.7, 1.3, times.shape))
+    instance = build(Problem.from_tasks(*jobshop.open_shop(times.tolist())))
+    [method] = [own for own in population.methods_for(instance) if isinstance(own, coarse.CoarseToFine)]
+
+    def mean(walker):
+        walks = ((random.permutation(81), instance.usual, stream, 500, 0.0, new_flag()) for stream in streams(30, 0))
+        return np.mean([instance.cost(walker.improve(*walk))[0] for walk in walks])
+
+    assert mean(method) < 0.97 * mean(method.fine)
 
 
 def test_a_flow_shop_of_two_machines_matches_johnsons_rule():

@@ -11,7 +11,7 @@ from tpuml.core.runtime.process import cores
 from tpuml.core.runtime.supervisor import Budget, Supervisor
 from tpuml.scheduling.engine import bounds, packing
 from tpuml.scheduling.engine.instance import Instance, Plan
-from tpuml.scheduling.search import flow, machines
+from tpuml.scheduling.search import coarse, flow, machines
 from tpuml.scheduling.search.annealing import Annealing
 from tpuml.scheduling.search.justification import Justification
 from tpuml.scheduling.search.method import Method
@@ -54,6 +54,8 @@ def methods_for(instance: Instance) -> list[Method]:
         methods.append(tabu)
     if not view.is_whole or view.resource.shape[1] > 1:
         methods.insert(int(view.weight == 1), Justification(instance))
+    if view.is_whole and view.resource.shape[1] > 1 and (is_short := coarse.short_tasks(instance)) is not None:
+        methods.append(coarse.CoarseToFine(instance, is_short, tabu))
     if not is_complete or len(instance.order) <= _TINY:
         methods.append(Annealing(instance))
     return methods
