@@ -30,9 +30,8 @@ settings.load_profile("seeded")
 def pytest_collection_modifyitems(items):
     """Each task's tests stay in one process, so that its kernels compile once."""
     for item in items:
-        item.add_marker(
-            pytest.mark.xdist_group("first" if {"placement", "core", "ranking"} & set(item.path.parts) else "second")
-        )
+        is_first = {"placement", "core", "ranking"} & set(item.path.parts) or item.name.endswith("[place]")
+        item.add_marker(pytest.mark.xdist_group("first" if is_first else "second"))
 
 
 @pytest.fixture(scope="session")
