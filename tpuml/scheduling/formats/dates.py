@@ -61,7 +61,7 @@ def _readings(word: str, day_first: bool | None) -> list[Moment]:
     for order in orders:
         try:
             first, second = (parser.parse(word, default=own, dayfirst=order, tzinfos=_no_zone) for own in _DEFAULTS)
-        except (ValueError, OverflowError):
+        except (ValueError, ArithmeticError):
             continue
         obeys_order = not parts or first.day == int(parts[1 if order else 3])
         obeys_weekday = not weekday or _WEEKDAYS[first.weekday()] == weekday[0].lower()

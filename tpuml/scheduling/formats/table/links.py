@@ -28,19 +28,18 @@ def references(cell: str, line: int, rows: Mapping[str, int]) -> Iterator[Refere
     """`rows` has each row's ids and names, as typed and folded."""
 
     def row_of(word: str) -> int | None:
-        row = rows.get(word, rows.get(folded(word)))
+        row = rows[word] if word in rows else rows.get(folded(word))
         if row == SEVERAL:
             raise InputError(f"line {line} links to {word!r}, which several rows are called; give them ids that differ")
         return row
 
     if not cell:
         return
-    has_decimals = ";" in cell and re.search(r"[-+]\s*\d+,\d", cell)
-    words = (
-        [cell]
-        if cell in rows and not re.fullmatch(r"[\d,;\s]+", cell)
-        else re.split(r"[;\n]" if has_decimals else r"[,;\n]", cell)
-    )
+    if cell in rows and (cell.isdecimal() or not re.fullmatch(r"[\d,;\s]+", cell)):
+        words = [cell]
+    else:
+        has_decimals = ";" in cell and re.search(r"[-+]\s*\d+,\d", cell)
+        words = re.split(r"[;\n]" if has_decimals else r"[,;\n]", cell)
     for word in map(str.strip, words):
         if (row := row_of(word)) is not None:
             yield Reference(row)

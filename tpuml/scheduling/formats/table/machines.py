@@ -19,10 +19,15 @@ class Machines:
     def __init__(self, pools: Iterable[str]) -> None:
         self._pools = {folded(name): name for name in pools}
         self.names: dict[str, str] = {}
-        self._known: dict[str, list[list[Needs]]] = {}
+        self._known: dict[tuple[str, ...], list[Needs]] = {}
 
     def ways(self, cells: list[str], alternatives: list[str], line: int) -> list[Needs]:
         """What each way to run a task needs. The alternatives may stand in for its first machine."""
+        if (key := (*cells, *alternatives)) not in self._known:
+            self._known[key] = self._ways(cells, alternatives, line)
+        return self._known[key]
+
+    def _ways(self, cells: list[str], alternatives: list[str], line: int) -> list[Needs]:
         groups = [group for cell in cells for group in self._groups(cell, line)]
         if others := [needs for cell in alternatives for group in self._groups(cell, line) for needs in group]:
             groups[:1] = [[*itertools.chain(*groups[:1]), *others]]
@@ -38,11 +43,8 @@ class Machines:
         return ways
 
     def _groups(self, cell: str, line: int) -> list[list[Needs]]:
-        if cell not in self._known:
-            parts = [cell] if folded(cell) in self._pools else re.split(r"[;\n]| \+ |,(?!\d+%)", cell)
-            choices = (self._choice(part.strip(), line) for part in parts if not is_blank(part.strip()))
-            self._known[cell] = list(filter(None, choices))
-        return self._known[cell]
+        parts = [cell] if folded(cell) in self._pools else re.split(r"[;\n]| \+ |,(?!\d+%)", cell)
+        return [choice for part in map(str.strip, parts) if not is_blank(part) and (choice := self._choice(part, line))]
 
     def _choice(self, part: str, line: int) -> list[Needs]:
         choice = []

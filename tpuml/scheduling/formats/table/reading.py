@@ -172,7 +172,7 @@ def _task(entry: Entry) -> Task:
     return Task(
         entry.id,
         **ways,
-        after=entry.after,
+        after=[link if link.lag or link.kind != "end-start" else link.task for link in entry.after],
         release=entry.release or 0,
         start=entry.start,
         due=entry.due,

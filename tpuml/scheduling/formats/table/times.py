@@ -65,8 +65,14 @@ class Times:
         self.clock = clock
         self.bare = bare
         self._seconds = _seconds_in(clock.week) if clock else {}
+        self._known: dict[tuple[str, str], float] = {}
 
     def length(self, word: str, what: str, bare: str = "") -> float:
+        if (word, bare) not in self._known:
+            self._known[word, bare] = self._length(word, what, bare)
+        return self._known[word, bare]
+
+    def _length(self, word: str, what: str, bare: str) -> float:
         total = 0.0
         for number, unit in amount_of(word):
             if re.search(r"\d\s*[a-df-zA-DF-Z]", number):
