@@ -77,7 +77,7 @@ def no_work(monkeypatch):
         ("rank tune program.py:make --out q.json", "is not a tuned config"),
         ("rank convert program.py:make --out .", "is not a graph without runtimes"),
         ("rank collect program.py:make --configs 2 --out g.npz", "is not a graph that `collect` timed"),
-        (f"{SOLVE} q.csv --out s.xlsx", "end it in .json or .csv or .tsv"),
+        (f"{SOLVE} q.csv --out s.ods", "end it in .json or .csv or .tsv"),
         (f"{SOLVE} q.csv r.csv --out s.csv", "name a folder"),
         (f"{PLACE} --out p.json", "end it in .pl"),
         (f"{PLACE} --out new/", "is a folder"),
@@ -126,7 +126,7 @@ def test_an_earlier_result_is_replaced_and_keeps_its_permissions(tpuml, command)
 def test_the_name_decides_the_format(tpuml):
     for out in ("s.tsv", "s.csv.gz", "new/"):
         tpuml(*SOLVE.split(), "q.csv", "--out", out)
-    assert Path("s.tsv").read_text() == "id\tstart\tend\na\t0\t2\nb\t2\t5\n"
+    assert Path("s.tsv").read_text() == "id\tstart\tend\tmachine\na\t0\t2\tm\nb\t2\t5\tm\n"
     assert gzip.decompress(Path("s.csv.gz").read_bytes()).startswith(b"id,start,end\n")
     assert json.loads(Path("new/q.json").read_text())["makespan"] == 5
     tpuml("rank", "predict", "make.npz", "--out", "r.tsv")
