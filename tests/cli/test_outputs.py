@@ -127,7 +127,7 @@ def test_the_name_decides_the_format(tpuml):
     for out in ("s.tsv", "s.csv.gz", "new/"):
         tpuml(*SOLVE.split(), "q.csv", "--out", out)
     assert Path("s.tsv").read_text() == "id\tstart\tend\tmachine\na\t0\t2\tm\nb\t2\t5\tm\n"
-    assert gzip.decompress(Path("s.csv.gz").read_bytes()).startswith(b"id,start,end\n")
+    assert gzip.decompress(Path("s.csv.gz").read_bytes()).startswith(b"id,start,end,machine\n")
     assert json.loads(Path("new/q.json").read_text())["makespan"] == 5
     tpuml("rank", "predict", "make.npz", "--out", "r.tsv")
     assert Path("r.tsv").read_text().startswith("ID\tTopConfigs\n")
