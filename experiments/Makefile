@@ -16,7 +16,8 @@ schedule-weights: .venv/installed ## Train the shipped scheduler
 	$(TPUML) schedule prepare out/schedule/graphs $(foreach copy,1 2 3,out/schedule/tpch) --out out/schedule/shards --no-encodings
 	$(TPUML) schedule train out/schedule/shards --out out/schedule/run --steps 90000 --validate-every 5000
 	$(RUN).scheduling.leaning_shards out/schedule/tpch out/schedule/leaning-graphs out/schedule/leaning-shards
-	$(TPUML) schedule train out/schedule/leaning-shards --out out/schedule/leanings --preset leanings --init-from out/schedule/run
+	$(TPUML) schedule train out/schedule/leaning-shards --out out/schedule/wide --steps 4000 --learning-rate 1e-4 --init-from out/schedule/run
+	$(TPUML) schedule train out/schedule/leaning-shards --out out/schedule/leanings --preset leanings --init-from out/schedule/wide
 	cp out/schedule/leanings/model.safetensors tpuml/scheduling/weights/scheduler.safetensors
 
 schedule-policy: .venv/installed ## The scheduler alone, on the paper's sets and Taillard's

@@ -1,4 +1,4 @@
-"""Write the data of the shipped scheduler's second stage, in which wide and large graphs weigh more."""
+"""Write the data of the shipped scheduler's last two stages, in which wide and large graphs weigh more."""
 
 import sys
 from pathlib import Path

@@ -29,7 +29,7 @@ LEFT_OUT = ("BruteForceScheduler", "SMTScheduler", "HybridScheduler")
 
 
 def by_saga(path: Path, problem: scheduling.Problem) -> Iterator[tuple[str, float]]:
-    """The makespan of each heuristic whose schedule is legal."""
+    """The makespan of each heuristic whose schedule is whole and legal."""
     document = json.loads(path.read_text())
     network = saga.Network.create(
         [(node["name"], node["speed"]) for node in document["network"]["nodes"]],
@@ -46,6 +46,8 @@ def by_saga(path: Path, problem: scheduling.Problem) -> Iterator[tuple[str, floa
             logging.error("%s failed on %s: %r", name, problem.name, error)
             continue
         placed = {task.name: task for tasks in mapping.values() for task in tasks}
+        if not placed.keys() >= set(problem.ids):
+            continue
         start = np.array([placed[task].start for task in problem.ids])
         mode = np.array([problem.resources.index(placed[task].node) for task in problem.ids])
         if (schedule := scheduling.Schedule(problem, start, mode=mode)).legal:
