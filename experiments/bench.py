@@ -51,12 +51,16 @@ def steps(task: str, size: int, folder: Path) -> dict[str, Step]:
     source, answer = (folder / name for name in FILES[task])
     shards = folder / "shards"
     run = folder / "run"
+    plain = {"encodings": False} if task == "schedule" else {}
     found = {
         "generate": Step(
             ["--size", size, "--seed", 7, "--out", folder],
             lambda: package.write(next(package.generate(size=size, seed=7)), source),
         ),
-        "prepare": Step([source, "--out", shards], lambda: package.prepare([source], shards)),
+        "prepare": Step(
+            [source, "--out", shards, *["--no-encodings"] * len(plain)],
+            lambda: package.prepare([source], shards, **plain),
+        ),
         "train": Step(
             [shards, "--out", run, "--steps", STEPS],
             lambda: package.train(shards, run, replace(package.PRESETS["default"], steps=STEPS)),
