@@ -44,7 +44,7 @@ def test_the_readmes_example_prints_what_it_shows(tpuml, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     [found] = tpuml(*shlex.split(command), "--json")
-    assert f"makespan {found['makespan']}, lower_bound {found['lower_bound']}," in shown
+    assert ", ".join(f"{key} {found[key]}" for key in ("makespan", "objective", "cost", "lower_bound")) in shown
 
 
 def test_the_targets_files_and_links_that_it_names_exist():

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import signal
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -26,6 +27,12 @@ GRAPHS = (
 )
 LEFT_OUT = ("BruteForceScheduler", "SMTScheduler", "HybridScheduler")
 """Two take exponential time, and the last only combines others."""
+PATIENCE_SECONDS = 60
+"""For one heuristic on one graph, as some do not end."""
+
+
+def _give_up(*_: object) -> None:
+    raise TimeoutError
 
 
 def by_saga(path: Path, problem: scheduling.Problem) -> Iterator[tuple[str, float]]:
@@ -40,11 +47,15 @@ def by_saga(path: Path, problem: scheduling.Problem) -> Iterator[tuple[str, floa
         [(link["source"], link["target"], link["size"]) for link in document["task_graph"]["dependencies"]],
     )
     for name in sorted(set(schedulers.__all__) - set(LEFT_OUT)):
+        signal.signal(signal.SIGALRM, _give_up)
+        signal.alarm(PATIENCE_SECONDS)
         try:
             mapping = getattr(schedulers, name)().schedule(network, graph).mapping
         except Exception as error:
             logging.error("%s failed on %s: %r", name, problem.name, error)
             continue
+        finally:
+            signal.alarm(0)
         placed = {task.name: task for tasks in mapping.values() for task in tasks}
         if not placed.keys() >= set(problem.ids):
             continue

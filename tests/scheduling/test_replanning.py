@@ -42,6 +42,11 @@ def test_a_new_task_joins_and_a_cancelled_one_is_reported(tpuml, tmp_path, write
     assert (found.legal, found.start[1], found.makespan) == (True, 0, 9)
 
 
+def test_a_free_machine_is_not_used_in_the_past():
+    problem = saws(("a", 3))
+    assert scheduling.solve(problem, start_from=Schedule(problem, np.array([9.0])), now=4).start.tolist() == [4]
+
+
 def test_an_illegal_past_is_refused_but_an_illegal_future_is_mended():
     problem = saws(("a", 3), ("b", 4))
     clash = Schedule(problem, np.array([0.0, 1]))
