@@ -222,7 +222,8 @@ class _Chart:
         problem = self.problem
         tasks = tasks[problem.duration[tasks] > 0]
         tasks = tasks[np.argsort(self.schedule.start[tasks])]
-        names = [] if problem.family is None else [[*problem.families, None][own] for own in problem.family[tasks]]
+        families = [*problem.families, None]
+        names = [] if problem.family is None else [families[own] for own in problem.family[tasks]]
         pairs = zip(names, names[1:], self.schedule.start[tasks[1:]], strict=False)
         return [(start - time, start) for first, second, start in pairs if (time := times.get(first, {}).get(second))]
 

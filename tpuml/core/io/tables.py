@@ -12,8 +12,8 @@ from typing import NamedTuple
 from tpuml.core.errors import InputError
 from tpuml.core.io import files
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-_ESCAPED = (*_FORMULA_STARTS, "# ")
+_ESCAPED = ("=", "+", "-", "@", "\t", "\r", "# ")
+"""How formulas and comments start."""
 _TITLE_LINES = 20
 HEADER_LINES = 100
 """A table's header is among so many first lines."""

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from datetime import date, datetime, time, timedelta
+from datetime import date, datetime, timedelta
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -41,7 +41,7 @@ def shown_order(words: Iterable[str]) -> bool | None:
 
 
 def parse(word: str, what: str, day_first: bool | None) -> Moment:
-    readings = _readings(word[:_LONGEST], day_first) if len(word) <= _LONGEST else []
+    readings = _readings(word, day_first) if len(word) <= _LONGEST else []
     if not readings:
         raise InputError(f"{what} is {word[:_LONGEST]!r}; write a whole date without a time zone, as 2027-01-31 08:00")
     if len(readings) > 1:
@@ -56,7 +56,7 @@ def _readings(word: str, day_first: bool | None) -> list[Moment]:
     orders = (
         [False] if not parts else [day_first] if day_first is not None else [True] if parts[2] == "." else [False, True]
     )
-    weekday = re.match(r"(?i)(mon|tue|wed|thu|fri|sat|sun)", word)
+    weekday = word[:3].lower()
     readings = []
     for order in orders:
         try:
@@ -64,7 +64,7 @@ def _readings(word: str, day_first: bool | None) -> list[Moment]:
         except (ValueError, ArithmeticError):
             continue
         obeys_order = not parts or first.day == int(parts[1 if order else 3])
-        obeys_weekday = not weekday or _WEEKDAYS[first.weekday()] == weekday[0].lower()
+        obeys_weekday = weekday not in _WEEKDAYS or weekday == _WEEKDAYS[first.weekday()]
         if first.date() == second.date() and obeys_order and obeys_weekday:
             readings.append(Moment(first, first == second))
     return list(dict.fromkeys(readings))
@@ -97,8 +97,6 @@ def start_of(word: str, what: str, clock: Clock | None) -> float:
 
 def moment_of(value: str | date, what: str, day_first: bool | None) -> datetime:
     """Of an option."""
-    if isinstance(value, date):
-        value = (value if isinstance(value, datetime) else datetime.combine(value, time())).isoformat(" ")
     when = parse(str(value), what, day_first).when
     if not 1900 <= when.year <= 9000:
         raise InputError(f"{what} is in the year {when.year}; correct it")

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator
 from datetime import datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -28,9 +29,8 @@ FURTHER = ("name", "job", "machine", "lateness", "mode")
 def rounded(schedule: Schedule, times: np.ndarray) -> list[Any]:
     """To a tenth of the tolerance of its checker, or a little finer."""
     if schedule.tolerance:
-        times = np.array(
-            [round(time, max(0, math.ceil(-math.log10(schedule.tolerance / 10)))) for time in times.tolist()]
-        )
+        digits = max(0, math.ceil(-math.log10(schedule.tolerance / 10)))
+        times = np.array([round(time, digits) for time in times.tolist()])
     return list(map(plain, times.tolist()))
 
 
@@ -146,6 +146,7 @@ def _time(word: str, what: str, problem: Problem, is_end: bool) -> float:
     return dates.time_of(word, what, problem.clock, True) if is_end else dates.start_of(word, what, problem.clock)
 
 
+@lru_cache(4096)
 def _key(machines: str) -> frozenset[str]:
     """The same for all spellings and orders of a list of names."""
     return frozenset(folded(name) for name in re.split(r"[,;]", machines) if not is_blank(name.strip()))

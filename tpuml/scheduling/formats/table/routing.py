@@ -19,7 +19,7 @@ def chained(entries: list[Entry], due_title: str) -> list[Entry]:
     merged = {}
     for entry in entries:
         if entry.step is None:
-            if entry.job is not None and any(entry.modes) and entry.modes[0].duration:
+            if entry.job is not None and entry.modes[0].duration:
                 raise InputError(f"line {entry.line} has a job but no step; give it one")
             kept.append(entry)
         elif entry.job is None:

@@ -26,7 +26,7 @@ class Entry:
     line: int
     id: str
     modes: list[Mode]
-    """None without a duration."""
+    """Empty without a duration."""
     name: str | None = None
     job: str | None = None
     step: float | None = None
