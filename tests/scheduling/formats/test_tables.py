@@ -61,6 +61,7 @@ def test_each_column_is_obeyed(read, text, makespan):
         ("id,duration,Deadline|a,1,2", "hard deadlines"),
         ("id,duration,Qty|a,1,20", "not of one piece"),
         ("id,duration,Status|a,1,Done", "'Status'"),
+        ("id,duration,Summary|a,9,Yes|b,1,No", "'Summary' means"),
         ("id,duration,Start|a,1,2", "earlier plan or a constraint"),
         ("id,duration,Run time|a,1,2", "could each be the duration"),
         ("id,duration,|a,1,x", "column 3 has values but no header"),

@@ -132,8 +132,10 @@ class Columns:
         """Empty for a label or a column that says nothing."""
         title = split_title(self.sheet.header[position])[0]
         values = {row.cells[position] for row in self.sheet.rows} - {""}
-        if not values or (title == "summary" and set(map(folded, values)) <= {"yes", "no"} and self._has_outline()):
+        if not values:
             return "duration" if not self.sheet.rows and re.fullmatch(ROLES["duration"], title) else ""
+        if title == "summary" and (marks := set(map(folded, values))) <= {"yes", "no"}:
+            return "" if self._has_outline() or marks == {"no"} else None
         if title == "operation" and "step" not in named and all(map(str.isdecimal, values)):
             return "step"
         for role, pattern in ROLES.items():
