@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tpuml import InputError, placement
 from tpuml.placement.metrics import raster
-from tpuml.placement.types import Rows
+from tpuml.placement.rules import Rows
 
 
 def with_block(design, low, size):

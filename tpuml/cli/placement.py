@@ -67,6 +67,7 @@ def solve(
     display: Inline[Display],
     out: flags.OptionalOutput = None,
     model: flags.OptionalStored = None,
+    start_from: Path | None = None,
 ) -> int:
     """Place a design legally, with short wires. Exits with 1 if --max-congestion is not met.
 
@@ -75,21 +76,23 @@ def solve(
         out: The placement file to write, in the design's format; or a .tcl file of the macros, for OpenROAD;
             or - for standard output.
         model: A run or a model file. By default, the shipped weights.
+        start_from: Like --keep-start, from this placement.
     """
     from tpuml.core.store import model_file
     from tpuml.placement import formats
 
     watch, read = _read(design, reading)
     sources = [*read.sources, *model_file.paths(model)]
-    display.check(sources)
+    display.check([*sources, start_from])
     if out:
         formats.check_output(read, out, sources)
+    start = placement.read_placement(read, files.existing(start_from)) if start_from else None
     unmet = None
     with signals.put_off():
         with start_up():
             solver = placement.solve
         try:
-            result = solver(read, model=model, watch=watch, **asdict(solving))
+            result = solver(read, model=model, start_from=start, watch=watch, **asdict(solving))
         except placement.TooCongested as error:
             result = error.placement
             unmet = error
@@ -100,8 +103,8 @@ def solve(
         if unmet:
             warnings.warn(str(unmet), stacklevel=1)
         if display.plot:
-            given = placement.Placement.given(read)
-            before = given if solving.keep_start or given.legal else None
+            given = start or placement.Placement.given(read)
+            before = given if solving.keep_start or start or given.legal else None
             placement.plot(result, display.plot, before=before)
     return output.ILLEGAL if unmet else 0
 

@@ -9,7 +9,7 @@ from matplotlib.patches import Rectangle
 from tpuml.core.errors import InputError
 from tpuml.core.io import figures, files
 from tpuml.placement.metrics import congestion
-from tpuml.placement.types import Placement
+from tpuml.placement.types import BOTTOM, LEFT, RIGHT, TOP, Placement
 
 _MOST_WIRES = 4000
 
@@ -34,7 +34,9 @@ def plot(placement: Placement, path: files.PathLike | None = None, *, before: Pl
             axes.set_title(f"{title}: {kind} HPWL {length:.5g}{'' if shown.legal else ' (illegal)'}")
         estimate = congestion.rudy(placement)
         image = last.imshow(estimate.T, origin="lower", extent=design.core[[0, 2, 1, 3]], cmap="magma")
-        figure.colorbar(image, ax=last, shrink=0.85, label="wire per unit of area")
+        figure.colorbar(
+            image, ax=last, shrink=0.85, label="share of the tracks" if design.supply else "wire per unit of area"
+        )
         last.set_title(f"congestion (RUDY): peak {congestion.peak(estimate):.3g}")
     return figure
 
@@ -79,20 +81,30 @@ def plot_masks(placement: Placement, step: int, path: files.PathLike | None = No
     return figure
 
 
+def _outlines(boxes: np.ndarray) -> np.ndarray:
+    return boxes[:, [[LEFT, BOTTOM], [RIGHT, BOTTOM], [RIGHT, TOP], [LEFT, TOP]]]
+
+
 def _draw(axes: Axes, placement: Placement) -> None:
     design = placement.design
     low = placement.position
-    size = placement.size
     placed = ~np.isnan(low[:, 0])
     core = design.core
     axes.add_patch(Rectangle((core[0], core[1]), *(core[2:] - core[:2]), fill=False, linewidth=0.8))
+    for area in design.areas:
+        if not area.keeps_halo:
+            axes.add_collection(
+                PolyCollection(_outlines(area.boxes), facecolors="none", edgecolors="#b5b5b5", hatch="//", linewidths=0)
+            )
+    for region in design.regions:
+        axes.add_collection(PolyCollection(_outlines(region.boxes), facecolors="#f2d38b", alpha=0.5))
     layers = (
         (design.movable & ~design.macro, "#9fb8a0", 0),
         (design.blocks, "#b5b5b5", 0.3),
         (design.macro, "#8fb4dd", 0.4),
     )
     for nodes, colour, outline in layers:
-        boxes = low[nodes & placed, None] + size[nodes & placed, None] * np.array([[0, 0], [1, 0], [1, 1], [0, 1]])
+        boxes = _outlines(placement.boxes[nodes & placed])
         axes.add_collection(
             PolyCollection(boxes, facecolors=colour, edgecolors="#24425f", linewidths=outline, rasterized=not outline)
         )

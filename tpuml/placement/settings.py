@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from tpuml.core.settings import Count, Fraction, NonNegative, Positive, Search, Training
+from tpuml.core.settings import Count, Fraction, Natural, NonNegative, Positive, Search, Training
 
 TASK = "place"
 FEATURES_VERSION = 1
@@ -33,12 +33,19 @@ class Reading:
     """Also count the pins of fixed nodes in the macro wirelength."""
     free_macros: bool = False
     """Make the fixed macros inside the core movable."""
-    halo: tuple[NonNegative, NonNegative] = (0, 0)
-    """The least gap around a macro, in x and in y."""
+    halo: tuple[NonNegative, NonNegative] | None = None
+    """The least gap around a macro, in x and in y. By default, LEF/DEF macros get channels for their pins."""
     outline: tuple[Positive, Positive] | None = None
     """Width and height of the area to place in."""
-    density: Fraction = 1.0
-    """The share of the free area that cells should fill at most, anywhere. It is raised if they would not fit."""
+    density: Fraction | None = None
+    """The share of the free area that cells should fill at most, anywhere. It is raised if they would not fit.
+    By default 1; for LEF/DEF, it follows from how full the design is."""
+    padding: Natural = 0
+    """Sites to leave free on each side of a standard cell."""
+    net_weights: Path | None = None
+    """A file of lines `NET WEIGHT`, such as a timing tool writes. They replace the design's own weights."""
+    turn: bool = False
+    """Let macros turn by 90 degrees, as far as their symmetry allows."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +55,7 @@ class Solving(Search):
     policy: PolicyName = "learned"
     """The learned policy, or the greedy wire-mask rule."""
     keep_start: bool = False
-    """Refine the placement in the design's files, in place of starting afresh."""
+    """Refine the placement in the design's files, in place of starting afresh. Among cells, legal macros stay."""
     objective: Literal["hpwl", "proxy"] = "hpwl"
     """Wirelength, or Circuit Training's proxy cost."""
     start: Literal["none", "policy", "anneal"] | None = None

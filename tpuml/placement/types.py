@@ -1,6 +1,7 @@
 """A design and its placement. Lengths are in the design's own unit."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,7 +11,8 @@ from jaxtyping import Bool, Float, Int
 
 from tpuml.core.errors import InputError, option
 from tpuml.core.results import Result
-from tpuml.placement import orientations
+from tpuml.placement import orientations, shapes
+from tpuml.placement.rules import NOWHERE, Area, Region, Routing, RowKinds, Rows, SiteNames, Supply, Tracks
 from tpuml.placement.settings import ORDER_BONUS, Reading
 
 MAX_NODES = 20_000_000
@@ -52,31 +54,6 @@ class Net:
     weight: float = 1.0
 
 
-class Rows(NamedTuple):
-    """Runs of sites for standard cells. A split row is several runs at one height."""
-
-    x: Float[np.ndarray, " rows"]
-    y: Float[np.ndarray, " rows"]
-    height: Float[np.ndarray, " rows"]
-    site: Float[np.ndarray, " rows"]
-    sites: Int[np.ndarray, " rows"]
-    orientation: Int[np.ndarray, " rows"]
-
-    @property
-    def box(self) -> Float[np.ndarray, " 4"]:
-        return np.array(
-            [self.x.min(), self.y.min(), (self.x + self.site * self.sites).max(), (self.y + self.height).max()]
-        )
-
-    @classmethod
-    def filling(cls, box: np.ndarray, height: float, site: float) -> "Rows":
-        sites, count = np.floor((box[2:] - box[:2]) / (site, height) + 1e-9).astype(int)
-        each = np.ones(count, int)
-        return cls(
-            box[0] * each, box[1] + height * np.arange(count), height * each, float(site) * each, sites * each, 0 * each
-        )
-
-
 class Nets(NamedTuple):
     """Net `i` has the pins `first[i]` up to `first[i + 1]`."""
 
@@ -103,26 +80,6 @@ class Nets(NamedTuple):
     def without_weightless(self) -> "Nets":
         """The nets that have a pin, and a weight above 0."""
         return self.select((self.weight > 0)[self.of_pin], least=1)
-
-
-class Tracks(NamedTuple):
-    """Per node and axis, a macro's corner must be a phase plus a whole number of pitches."""
-
-    pitch: Float[np.ndarray, "nodes 2"]
-    phase: Float[np.ndarray, "nodes 2"]
-    mirrored_phase: Float[np.ndarray, "nodes 2"]
-    """For a macro that is mirrored along that axis."""
-
-
-class Routing(NamedTuple):
-    """What Circuit Training's proxy cost needs. Pairs are horizontal, then vertical."""
-
-    grid: tuple[int, int] = (10, 10)
-    supply: tuple[float, float] = (70.33, 74.51)
-    """Routes per unit of length."""
-    macro_use: tuple[float, float] = (51.79, 51.79)
-    """Those of them that a hard macro takes."""
-    smoothing: int = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,6 +122,23 @@ class Design:
     """What its format needs to write a placement."""
     order_bonus: tuple[float, float] = ORDER_BONUS
     """In ChiPFormer's order of the macros, the area that each net counts as, and the number in a macro's name."""
+    padding: int = 0
+    """Sites that stay free of other cells on each side of a standard cell."""
+    turn: bool = False
+    """Whether macros are turned to shorten wires."""
+    channel: tuple[float, float] = (0, 0)
+    """A halo that is left as far as there is room. It is no rule."""
+    own_halo: Float[np.ndarray, "nodes 4"] | None = None
+    """To the left of each node, below, to the right and above, in orientation N. No movable node may lie there."""
+    areas: Sequence[Area] = ()
+    regions: Sequence[Region] = ()
+    region_of: Int[np.ndarray, " nodes"] | None = None
+    site_names: SiteNames | None = None
+    rails: Int[np.ndarray, "nodes 2"] | None = None
+    """Along each node's bottom and top: 1 for the rail below an upright row, -1 for the other, and 0 for none."""
+    freeable: Bool[np.ndarray, " nodes"] | None = None
+    """The fixed nodes that are macros. With None, their size tells."""
+    supply: Supply | None = None
 
     @classmethod
     def from_nodes(
@@ -180,6 +154,8 @@ class Design:
         count_fixed: bool = False,
         halo: tuple[float, float] = (0, 0),
         density: float = 1.0,
+        padding: int = 0,
+        turn: bool = False,
     ) -> "Design":
         """A checked design. Its placements are written as Bookshelf's `.pl`.
 
@@ -196,10 +172,20 @@ class Design:
             count_fixed: Also count the pins of fixed nodes in the macro wirelength.
             halo: The least gap around a macro, in x and in y.
             density: The share of the free area that cells should fill at most, anywhere.
+            padding: Sites to leave free on each side of a standard cell.
+            turn: Let macros turn by 90 degrees.
         """
         from tpuml.placement.formats import plain
 
-        reading = Reading(outline=outline, macros_only=macros_only, count_fixed=count_fixed, halo=halo, density=density)
+        reading = Reading(
+            outline=outline,
+            macros_only=macros_only,
+            count_fixed=count_fixed,
+            halo=halo,
+            density=density,
+            padding=padding,
+            turn=turn,
+        )
         return plain.build(nodes, nets, name, row_height, site_width, reading)
 
     def __repr__(self) -> str:
@@ -226,19 +212,66 @@ class Design:
         return self.macro | (self.fixed & self.count_fixed)
 
     @property
+    def fixed_macros(self) -> Bool[np.ndarray, " nodes"]:
+        """Where the format does not tell, the blocks that are taller than a row."""
+        tall = self.size[:, 1] > (self.rows.height.max() if self.rows else 0)
+        return self.blocks & (tall if self.freeable is None else self.freeable)
+
+    @property
     def margin(self) -> Float[np.ndarray, "nodes 2"]:
-        """The halo of each macro, and of each fixed block taller than a row."""
-        tall = self.size[:, 1] > (self.rows.height.min() if self.rows else 0)
-        return (self.macro | (self.blocks & tall))[:, None] * np.array(self.halo, float)
+        """The halo of each macro, movable or fixed."""
+        return (self.macro | self.fixed_macros)[:, None] * np.array(self.halo, float)
 
     @property
     def more_room(self) -> str:
         """The remedy for a design that does not fit."""
-        return f"give a larger {option('outline')}" + (f" or a smaller {option('halo')}" if any(self.halo) else "")
+        larger = "enlarge the floorplan" if self.site_names else f"give a larger {option('outline')}"
+        given = {"halo": any(self.halo), "padding": self.padding}
+        smaller = "".join(f", or give a smaller {option(name)}" for name, value in given.items() if value)
+        may_help = self.symmetry is None and self.macro.any() and not self.turn
+        return larger + smaller + f", or add {option('turn')}" * bool(may_help)
+
+    @contextmanager
+    def explaining_no_room(self) -> Iterator[None]:
+        try:
+            yield
+        except NoRoom as error:
+            raise InputError(f"{error}; {self.more_room}") from None
 
     @property
     def may_mirror(self) -> Bool[np.ndarray, "nodes 2"]:
         return np.ones(self.size.shape, bool) if self.symmetry is None else self.symmetry[:, :2]
+
+    @property
+    def may_turn(self) -> Bool[np.ndarray, " nodes"]:
+        """The macros whose symmetry allows it; or in a format without symmetries, all if `turn` is set."""
+        return self.macro & (self.turn if self.symmetry is None else self.symmetry[:, 2])
+
+    @property
+    def bound_to(self) -> Int[np.ndarray, " nodes"]:
+        """The region that each node must lie in, or `NOWHERE`."""
+        if self.region_of is None:
+            return np.full(len(self.names), NOWHERE)
+        binds = np.array([*(region.kind != "guide" for region in self.regions), False])
+        return np.where(binds[self.region_of], self.region_of, NOWHERE)
+
+    def barred_to(self, region: int) -> Float[np.ndarray, "boxes 4"]:
+        """What the members of a region, or of none, must leave free: all beyond it, and other regions' fences."""
+        fences = [own.boxes for index, own in enumerate(self.regions) if own.kind == "fence" and index != region]
+        beyond = shapes.NO_BOXES if region == NOWHERE else shapes.outside(self.regions[region].boxes, self.core)
+        return np.concatenate([beyond, *fences])
+
+    @property
+    def row_kinds(self) -> RowKinds:
+        """A cell belongs on the rows of its site; failing that, on those of its height; and failing that, on any."""
+        assert self.rows is not None
+        named = self.site_names or SiteNames(np.zeros(len(self.rows.y)), np.full(len(self.names), NOWHERE))
+        traits = np.column_stack([named.of_run, self.rows.height, self.rows.site])
+        kinds, of_run = np.unique(traits, axis=0, return_inverse=True)
+        site, height, _ = kinds.T
+        allowed = named.of_node[:, None] == site
+        allowed |= np.isclose(self.size[:, 1:], height, atol=0) & ~allowed.any(axis=1, keepdims=True)
+        return RowKinds(of_run.ravel(), height, allowed | ~allowed.any(axis=1, keepdims=True))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -284,7 +317,7 @@ class Placement(Result):
 
     @property
     def congestion(self) -> float:
-        """The peak of the RUDY estimate, in wire per unit of area."""
+        """The peak of the RUDY estimate: as a share of the tracks for LEF/DEF, or else in wire per unit of area."""
         from tpuml.placement.metrics import congestion
 
         return congestion.of(self)
@@ -311,11 +344,33 @@ class Placement(Result):
         """Width and height as placed."""
         return orientations.turned(self.design.size, self.orientation)
 
+    @property
+    def boxes(self) -> Float[np.ndarray, "nodes 4"]:
+        return np.hstack([self.position, self.position + self.size])
+
+    @property
+    def own_halo(self) -> Float[np.ndarray, "nodes 4"]:
+        """The design's, as each node lies."""
+        if self.design.own_halo is None:
+            return np.zeros((len(self.position), 4))
+        low, high = (orientations.turned(sides, self.orientation) for sides in np.hsplit(self.design.own_halo, 2))
+        mirrored = orientations.signs(self.orientation) < 0
+        return np.hstack([np.where(mirrored, high, low), np.where(mirrored, low, high)])
+
+    @property
+    def claimed(self) -> Float[np.ndarray, "nodes 4"]:
+        """Each node's box with its halos."""
+        return self.boxes + np.maximum(self.own_halo, np.tile(self.design.margin, 2)) * [-1, -1, 1, 1]
+
     def pin_offsets(self, nets: Nets) -> Float[np.ndarray, "pins 2"]:
         return orientations.applied(nets.offset, self.orientation[nets.node])
 
     def pin_positions(self, nets: Nets) -> Float[np.ndarray, "pins 2"]:
         return (self.position + self.size / 2)[nets.node] + self.pin_offsets(nets)
+
+
+class NoRoom(InputError):
+    """Some nodes do not fit. `Design.explaining_no_room` adds the remedy."""
 
 
 class TooCongested(InputError):

@@ -1,50 +1,57 @@
 import jax
 import numpy as np
+import pytest
 
 from tpuml import placement
-from tpuml.core.runtime.supervisor import Supervisor
-from tpuml.placement.cells import flow
-from tpuml.placement.cells.analytical import descent, forces, system
+from tpuml.placement.cells.analytical import charges, descent, positions, springs, system
+from tpuml.placement.types import Nets
 
 
-def test_forces_match_autodiff_and_the_step_lowers_for_tpu(chip):
-    charges = jax.device_put(system.build(chip)[0])
-    position = (np.random.default_rng(0).random(charges.half.shape) * 8 + 4).astype(np.float32)
+def heap(charged):
+    position = np.random.default_rng(0).random(charged.low.shape) * 8 + 4
+    position[-1] = 0
+    return position.astype(np.float32)
+
+
+def test_the_pull_is_the_gradient_of_the_weighted_average():
+    random = np.random.default_rng(0)
+    first = np.cumsum([0, *random.permutation([2, 3, 7] * 16)])
+    nets = Nets(first, random.integers(30, size=first[-1]), random.random((first[-1], 2)), random.random(48))
+    position = (8 * random.random((30, 2))).astype(np.float32)
 
     def smooth_length(position):
-        pins = jax.numpy.concatenate([position, -position], axis=1)[charges.pin_node] + charges.pin_offset
-        odds = jax.numpy.exp(pins / 4)
-        sums = (jax.ops.segment_sum(x, charges.pin_net, len(charges.net_weight)) for x in (odds * pins, odds))
-        return (next(sums) / next(sums)).sum()
+        pins = position[nets.node] + nets.offset
+        pins = jax.numpy.concatenate([pins, -pins], axis=1)
+        total, count = (jax.ops.segment_sum(x * jax.numpy.exp(pins / 4), nets.of_pin, 48) for x in (pins, 1))
+        return nets.weight @ (total / count).sum(axis=1)
 
-    np.testing.assert_allclose(
-        jax.jit(forces.wirelength)(charges, position, 4.0)[1], jax.jit(jax.grad(smooth_length))(position), atol=1e-3
-    )
-    overflow, push = jax.jit(forces.density)(charges, position)
-    assert overflow > 0.5
-    assert np.all(push[:-1].sum(axis=0) < 0)  # a heap in the lower left is pushed up and right
-    arguments = charges, np.ones((len(position), 1), np.float32), np.float32(1), descent.initial_state(position, 1)
-    assert "f64" not in jax.export.export(descent.burst.jitted, platforms=["tpu"])(*arguments).mlir_module()
+    gradient = np.empty_like(position)
+    springs.pull(springs.bundled(nets), position, 4.0, gradient)
+    np.testing.assert_allclose(gradient, jax.jit(jax.grad(smooth_length))(position), atol=0.05)
+
+
+def test_wires_are_measured_as_they_lie_and_a_heap_is_pushed_apart(chip):
+    charged = system.build(chip)
+    position = heap(charged).clip(charged.low, charged.high)
+    gradient = np.empty_like(position)
+    orientation = (np.random.default_rng(0).integers(4, size=len(chip.names)) * chip.movable).astype(np.int8)
+    length = springs.pull(system.facing(charged, orientation).springs, position, 1.0, gradient)
+    laid = placement.Placement(chip, positions.corners(chip, charged, position), orientation)
+    assert length * charged.frame.pitch.mean() == pytest.approx(laid.full_hpwl, rel=0.003)
+    overflow = charges.push(charged.points, charged.boxes, charged.fields, position, gradient)
+    assert overflow > 0.5 * charged.cell_area
+    assert np.all(gradient.sum(axis=0) < 0)  # from the lower left, up and to the right
 
 
 def test_momentum_is_dropped_when_a_step_goes_uphill(chip):
-    charges = jax.device_put(system.build(chip)[0])
-    position = np.random.default_rng(0).random(charges.half.shape) * 8 + 12
-    free, step = np.ones((len(position), 1), np.float32), jax.jit(descent.step)
-    moving = descent.initial_state(position, 1e-4)._replace(momentum=np.float32(1000))
-    downhill = step(charges, free, np.float32(1), moving).solution - moving.reference
-    coasting, overshot = (
-        step(charges, free, np.float32(1), moving._replace(solution=moving.reference + ahead * downhill))
-        for ahead in (-1, 5)
-    )
-    assert abs(coasting.reference - coasting.solution).max() > abs(downhill).max()
-    np.testing.assert_array_equal(overshot.reference, overshot.solution)
+    charged = system.build(chip)
 
+    def coasting(behind):
+        state = descent.initial_state(charged, heap(charged) + 8)
+        state.pace.momentum, state.pace.stride = 1000, 0.01
+        state.solution[:] += behind
+        descent.advance(state, np.ones_like(state.solution), np.zeros_like(state.solution), 1.0, 1.0)
+        return abs(state.reference - state.solution).max()
 
-def test_the_shortest_of_several_starts_is_kept(chip):
-    def length(starts):
-        placer = descent.GlobalPlacer(chip, 0, Supervisor())
-        placer.spread_from_nothing(flow.FROM_NOTHING, starts)
-        return placement.Placement(chip, placer.corners, chip.orientation).full_hpwl
-
-    assert length(6) < length(1)
+    assert coasting(1) > 0.9
+    assert coasting(-1) == 0

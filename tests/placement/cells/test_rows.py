@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tpuml import placement
 from tpuml.placement.cells import rows
-from tpuml.placement.types import Rows
+from tpuml.placement.rules import Rows
 
 
 @given(st.integers(0, 10**6), st.floats(0.01, 1))

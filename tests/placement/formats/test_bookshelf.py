@@ -9,6 +9,7 @@ from tpuml.core.io import files
 from tpuml.core.store import shard_writer
 from tpuml.core.store.shards import Shards
 from tpuml.placement import formats
+from tpuml.placement.rules import Rows
 
 ROW = "CoreRow Horizontal\n Coordinate : {}\n Height : 2\n Sitewidth : 1\n Sitespacing : 1\n"
 ROW += " Siteorient : 1\n SubrowOrigin : 10 NumSites : 20\nEnd\n"
@@ -130,7 +131,7 @@ def test_every_real_design_is_read_or_its_fault_is_named(data):
     root, read = data / "placement", 0
     lefs = tuple((root / "lefdef/nangate45").glob("*.lef"))
     for path in formats.distinct(files.find([root], formats.SUFFIXES)):
-        if fault := {"adaptec1": r"\.nets", "regions1": "fence"}.get(files.stem(path)):
+        if fault := {"adaptec1": r"\.nets"}.get(files.stem(path)):
             with pytest.raises(InputError, match=fault):
                 placement.read(path)
         elif (
@@ -181,3 +182,23 @@ def test_a_continued_preparation_notices_a_changed_list_of_nodes(chip, tmp_path,
     write("nodes.txt", "\n".join(chip.names[:15]))
     made = Shards(placement.prepare([first, second], tmp_path / "shards", episodes=1, nodes=nodes))
     assert [item.sizes["macros"] for item in made.train] == [15, 15]
+
+
+def test_rows_of_two_heights_far_away_and_in_an_l(tmp_path):
+    nodes = [placement.Node(f"n{index}", 4, height) for index, height in enumerate([8, 12] * 10 + [25])]
+    pad = placement.Node("pad", 0, 0, (1e9 + 60, 1e9 + 100), True)
+    design = placement.Design.from_nodes([*nodes, pad], [[node.name, "pad"] for node in nodes])
+    y = np.cumsum([0, *[8, 12] * 5])
+    rows = Rows(
+        np.full(10, 1e9), 1e9 + y[:-1], np.diff(y), np.ones(10), np.where(y[:-1] < 40, 60, 30), np.zeros(10, int)
+    )
+    placement.write(replace(design, rows=rows), tmp_path / "d.aux")
+    result = placement.solve(placement.read(tmp_path / "d.aux"))
+    assert np.flatnonzero(result.design.macro).tolist() == [20]
+    assert ((result.position[:20, 1] - 1e9) % 20).tolist() == [0, 8] * 10
+    assert result.boxes[20, 2] <= 1e9 + 30 or result.boxes[20, 3] <= 1e9 + 40
+
+
+def test_a_square_without_an_outline_holds_its_blocks():
+    design = placement.Design.from_nodes([placement.Node(name, 10, 10) for name in "ab"], [["a", "b"]])
+    assert 20 <= design.core[2] < 20.5

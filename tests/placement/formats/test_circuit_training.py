@@ -1,5 +1,7 @@
+import numpy as np
 import pytest
 
+from tests.placement.rectangles import overlaps
 from tpuml import InputError, placement
 
 
@@ -70,3 +72,26 @@ def test_the_published_costs_of_ariane(data):
     design = placement.read(data / "placement/circuit_training/ariane133_ng45/netlist.pb.txt.gz")
     costs = placement.score(placement.Placement.given(design)).proxy_costs
     assert list(costs.values())[:3] == pytest.approx([0.07356822, 0.49881791, 0.72591489], abs=1e-8)
+
+
+@pytest.mark.parametrize("objective", ["hpwl", "proxy"])
+def test_straps_bar_only_macros_and_a_kept_macro_stays(write, netlist, objective):
+    assert placement.solve(placement.read(netlist), keep_start=True, objective=objective).position[1].tolist() == [
+        21,
+        11,
+    ]
+    write("initial.plc", "# Blockage : 0 0 25 40 0.1\n" + PLC)
+    design = placement.read(netlist)
+    assert placement.score(placement.Placement.given(design)).faults == ["on a blockage: 'M'"]
+    assert placement.solve(design, objective=objective).position[1, 0] >= 25
+
+
+def test_macros_do_not_overlap_in_float32(write):
+    pins = [node(f"M{i}/a", "MACRO_PIN", f"M{(i + 1) % 12}/a", macro_name=f"M{i}") for i in range(12)]
+    macros = [node(f"M{i}", "MACRO", width=8.1 + i / 7, height=7.3) for i in range(12)]
+    result = placement.solve(
+        placement.read(write("c.pb.txt", "# Width : 1433.4  Height : 1433.4\n" + "".join(macros + pins))),
+        policy="greedy",
+    )
+    centre, half = (np.float32(own) for own in (result.position + result.size / 2, result.size / 2))
+    assert not overlaps(centre - half, centre + half).any()

@@ -93,9 +93,45 @@ def test_a_design_is_placed_and_only_its_placements_change(write, tmp_path):
 def test_tcl_keeps_names_as_text(write, tmp_path):
     design = placement.read(write("t.def", DEF), lef=[write("t.lef", LEF)], macros_only=True)
     placement.write(placement.Placement.given(design), tmp_path / "m.tcl")
-    assert (
-        tmp_path / "m.tcl"
-    ).read_text() == "place_macro -macro_name top/ram\\[0\\] -location {0.001 0.001} -orientation R0\n"
+    placement.write(placement.Placement.given(design), tmp_path / "m.tcl")  # its own output may be replaced
+    assert (tmp_path / "m.tcl").read_text().splitlines() == [
+        "[[ord::get_db_block] findInst top/ram\\[0\\]] setPlacementStatus UNPLACED",
+        "place_macro -macro_name top/ram\\[0\\] -location {0.001 0.001} -orientation R0 -exact",
+    ]
+
+
+def test_prose_extensions_and_other_names_of_pins_change_nothing(write):
+    extension = 'BEGINEXT "tool"\nROW of text ; END\nENDEXT\n'
+    lef = extension + 'BUSBITCHARS "<>" ;\n' + LEF.replace("PIN z", "PIN z<0>").replace("END z", "END z<0>")
+    lef = lef.replace(
+        "PIN a PORT LAYER m1 ; RECT 0 0.45 0.1 0.55 ; END END a",
+        "PIN ram PORT LAYER m1 ; RECT 0 0.45 0.1 0.55 ; END END ram",
+    )
+    prose = "PROPERTYDEFINITIONS\nROW cut INTEGER ;\nEND PROPERTYDEFINITIONS\nHISTORY by hand,\nROW by row ;\n"
+    text = (
+        DEF.replace(" z )", " z\\[0\\] )")
+        .replace("ram[0] a", "ram[0] ram")
+        .replace("DIEAREA", prose + extension + "DIEAREA")
+    )
+    clean, other = (
+        placement.read(write("t.def", own), lef=[write("t.lef", types)]) for own, types in ((DEF, LEF), (text, lef))
+    )
+    np.testing.assert_equal((other.nets, other.rows), (clean.nets, clean.rows))
+
+
+@pytest.mark.parametrize("weights", ["n1 2.5\nio 0\n", 'Slack of run 2\nnet;weight\r\n\r\n# late\nN1;2,5\n"io";0;\n'])
+def test_a_file_weighs_nets(write, weights):
+    def read(content):
+        return placement.read(write("t.def", DEF), lef=[write("t.lef", LEF)], net_weights=write("w.csv", content))
+
+    assert read(weights).nets.weight.tolist() == [1, 2.5, *[1] * 29]
+    for line, cause in (
+        ("n99 1", "no net of the design"),
+        ("n2 much", "not a net and its weight"),
+        ("n1 3", "one weight"),
+    ):
+        with pytest.raises(InputError, match=rf"w\.csv: line \d .*{cause}"):
+            read(weights + line)
 
 
 @pytest.mark.parametrize(
@@ -104,7 +140,7 @@ def test_tcl_keeps_names_as_text(write, tmp_path):
         ("- u1 inv", "- u1 nand", "line 17 uses the cell type 'nand'.*`lef`"),
         ("( u3 a ) ;", "( u99 a ) ;", r"line \d+ connects the pin 'a' of 'u99'"),
         ("END NETS\nEND DESIGN\n", "", r"ends at line \d+"),
-        ("BLOCKAGES 1 ;", "REGIONS 1 ;\n- r ( 0 0 ) ( 9 9 ) + TYPE FENCE ;\nEND REGIONS\nBLOCKAGES 1 ;", "fence"),
+        ("- u1 inv", "- u1 inv + HALO 1 2", "line 17 has a malformed halo"),
     ],
 )
 def test_faults_are_named(write, old, new, cause):

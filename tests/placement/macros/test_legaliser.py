@@ -23,3 +23,16 @@ def test_small_macros_give_way_to_large_ones_in_a_row_that_is_too_long():
     corner = legalise(size, np.array([100.0, 100]), np.zeros((0, 4)), wanted)
     assert not overlaps(corner, corner + size).any()
     assert abs(corner - wanted)[:2].max() <= 1
+
+
+def test_a_cut_up_square_is_packed_with_little_room_to_spare():
+    random = np.random.default_rng(3)
+    pieces = [np.array([1000.0, 1000])]
+    while len(pieces) < 24:
+        whole = pieces.pop(int(np.argmax(np.prod(pieces, axis=1))))
+        part = np.where(np.arange(2) == whole.argmax(), np.round(whole * random.uniform(0.3, 0.7)), 0)
+        pieces += [whole - part, np.where(part > 0, part, whole)]
+    size = np.array(pieces)
+    corner = legalise(size, np.full(2, 1026.0), np.zeros((0, 4)), np.zeros_like(size))
+    assert not overlaps(corner + 1e-9, corner + size).any()
+    assert 0 <= corner.min() < (corner + size).max() < 1026 + 1e-9

@@ -12,7 +12,7 @@ from tpuml.core.runtime.supervisor import Budget, Supervisor
 from tpuml.placement.cells import matching
 from tpuml.placement.cells import sites as site_grid
 from tpuml.placement.cells.moves import TILE_ROWS, Tiles, sweep
-from tpuml.placement.cells.sites import BLOCKED, FREE, Cells, Sites
+from tpuml.placement.cells.sites import BLOCKED, FREE, Cells, Party, Sites
 from tpuml.placement.cells.wiring import wiring
 from tpuml.placement.metrics.wirelength import hpwl
 from tpuml.placement.types import Placement
@@ -32,18 +32,24 @@ def refine(placement: Placement, seed: int, supervisor: Supervisor, keep_spread:
     """A legal placement with shorter wires, or the same. No tile fills up beyond the design's density, or with
     `keep_spread` beyond what it holds."""
     ending = _SECONDS_PER_PIN * len(placement.design.nets.node)
-    if supervisor.interrupted or supervisor.remaining < 3 * ending:
+    if not placement.design.standard_cells.any() or supervisor.interrupted or supervisor.remaining < 3 * ending:
         return placement
-    with supervisor.share(keeping=ending):
-        return _refined(placement, seed, supervisor, keep_spread)
-
-
-def _refined(placement: Placement, seed: int, supervisor: Supervisor, keep_spread: bool) -> Placement:
     design = placement.design
-    sites = site_grid.grid(placement)
+    parties = list(site_grid.parties(design))
+    left = design.standard_cells.sum()
+    refined = placement
+    for party in parties:
+        with supervisor.share(len(party.node) / left, keeping=ending):
+            refined = _refined(refined, party, seed, supervisor, keep_spread)
+        left -= len(party.node)
+    return min(placement, refined, key=hpwl)
+
+
+def _refined(placement: Placement, party: Party, seed: int, supervisor: Supervisor, keep_spread: bool) -> Placement:
+    design = placement.design
     watch = supervisor.watch
-    cells = site_grid.cells(placement, sites)
-    if not _occupy(sites, cells):  # some cells stand on rows of another kind
+    sites, cells = _on_sites(placement, party)
+    if not len(cells.node):
         return placement
     wires = wiring(placement, sites, cells)
     movable = np.flatnonzero(cells.height == 1)
@@ -71,7 +77,24 @@ def _refined(placement: Placement, seed: int, supervisor: Supervisor, keep_sprea
         budget.advance()
     if not supervisor.stopped:
         matching.rematch(sites, cells, wires, movable, supervisor)
-    return min(placement, site_grid.apply(placement, sites, cells, wires.mirrored), key=hpwl)
+    return site_grid.apply(placement, sites, cells, wires.mirrored)
+
+
+def _on_sites(placement: Placement, party: Party) -> tuple[Sites, Cells]:
+    """The party's cells on its grid. Those stay that have a halo, or are legal in a way that it cannot hold."""
+    design = placement.design
+    node = party.node if design.own_halo is None else party.node[~design.own_halo[party.node].any(axis=1)]
+    while True:
+        settled = np.ones(len(design.names), bool)
+        settled[node] = False
+        sites = site_grid.grid(placement, party, settled)
+        cells = site_grid.cells(placement, sites, node)
+        snapped = site_grid.apply(placement, sites, cells).position[node]
+        fits = np.isclose(snapped, placement.position[node], 1e-13, 1e-6 * sites.width).all(axis=1)
+        fits &= _occupy(sites, cells)
+        if fits.all():
+            return sites, cells
+        node = node[fits]
 
 
 def _tiles(sites: Sites, cells: Cells, density: float) -> Tiles:
@@ -85,13 +108,17 @@ def _tiles(sites: Sites, cells: Cells, density: float) -> Tiles:
 
 
 @kernel
-def _occupy(sites: Sites, cells: Cells) -> bool:
-    """Mark the cells' sites; tall cells stay put, so theirs are blocked. False if a site is not free."""
+def _occupy(sites: Sites, cells: Cells) -> np.ndarray:
+    """Mark the cells' sites; tall cells stay put, so theirs are blocked. Returns whether each found its own free."""
+    fits = np.ones(len(cells.node), np.bool_)
     for cell in range(len(cells.node)):
         row = cells.row[cell]
         site = cells.site[cell]
-        own = sites.owner[row : row + cells.height[cell], site : site + cells.width[cell]]
-        if own.size < cells.height[cell] * cells.width[cell] or np.any(own != FREE):
-            return False
-        own[:] = cell if cells.height[cell] == 1 else BLOCKED
-    return True
+        for _ in range(cells.height[cell]):
+            own = sites.owner[row, site : site + cells.width[cell]]
+            if row < 0 or site < 0 or len(own) < cells.width[cell] or np.any(own != FREE):
+                fits[cell] = False
+                break
+            own[:] = cell if cells.height[cell] == 1 else BLOCKED
+            row = sites.above[row]
+    return fits

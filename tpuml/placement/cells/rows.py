@@ -4,13 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tpuml.core.errors import InputError, option
 from tpuml.core.runtime.kernels import kernel, leaf_kernel
 from tpuml.core.runtime.supervisor import Flag, Overdue, new_flag
 from tpuml.placement.cells import sites as site_grid
-from tpuml.placement.cells.sites import FREE, Cells, Sites
-from tpuml.placement.orientations import MIRROR_Y
-from tpuml.placement.types import Placement
+from tpuml.placement.cells.sites import BARRED, FREE, Cells, Party, Sites, stance_on
+from tpuml.placement.types import NoRoom, Placement
 
 
 class _Segments(NamedTuple):
@@ -34,25 +32,32 @@ def legalise(placement: Placement, overdue: Flag | None = None) -> Placement:
 
     Once the flag `overdue` is up, it raises `Overdue`.
     """
-    overdue = new_flag() if overdue is None else overdue
+    settled = np.zeros(len(placement.position), bool)
+    for party in site_grid.parties(placement.design):
+        placement = _legalised(placement, party, settled, new_flag() if overdue is None else overdue)
+        settled[party.node] = True
+    return placement
+
+
+def _legalised(placement: Placement, party: Party, settled: np.ndarray, overdue: Flag) -> Placement:
+    design = placement.design
     for packing in (False, True):  # Abacus can strand a wide cell in very full rows; then the widest go first
-        sites = site_grid.grid(placement)
-        cells = site_grid.cells(placement, sites)
-        site_grid.check_room(placement.design, sites, cells)
+        sites = site_grid.grid(placement, party, settled)
+        cells = site_grid.cells(placement, sites, party.node)
+        site_grid.check_room(design, party, sites, cells)
         by_size = np.lexsort((-cells.width, -cells.height))
         one_by_one = by_size if packing else by_size[cells.height[by_size] > 1]
         rest = np.setdiff1d(by_size, one_by_one)
-        if _nearest_free(sites, cells, one_by_one, packing, overdue):
+        stranded = _nearest_free(sites, cells, one_by_one, packing, overdue)
+        if stranded < 0:
             rest = rest[np.argsort(cells.site[rest] + cells.width[rest] / 2, kind="stable")]
-            if _abacus(
-                sites, cells, _segments(sites, len(cells.node)), rest, placement.position[cells.node, 1], overdue
-            ):
-                return site_grid.apply(placement, sites, cells, np.zeros(len(cells.node), np.int8))
+            wanted_y = placement.position[cells.node, 1]
+            if _abacus(sites, cells, _segments(sites, len(cells.node)), rest, wanted_y, overdue):
+                return site_grid.apply(placement, sites, cells)
         if overdue.raised:
             raise Overdue
-    raise InputError(
-        f"found no way to fit the standard cells into the free stretches of the rows; give a larger {option('outline')}"
-    )
+    name = design.names[cells.node[stranded]]
+    raise NoRoom(f"found no free stretch of rows that suits {name!r}, among {site_grid.described(design, party)}")
 
 
 def _segments(sites: Sites, cells: int) -> _Segments:
@@ -73,41 +78,54 @@ def _segments(sites: Sites, cells: int) -> _Segments:
 
 
 @kernel
-def _nearest_free(sites: Sites, cells: Cells, order: np.ndarray, snug: bool, overdue: Flag) -> bool:
-    """Place each cell in turn. With `snug`, a cell must touch something on one side, so that gaps stay whole."""
+def _nearest_free(sites: Sites, cells: Cells, order: np.ndarray, snug: bool, overdue: Flag) -> int:
+    """Place each cell in turn. Returns the first that finds no place, or -1.
+
+    With `snug`, a cell must touch something on one side, so that gaps stay whole.
+    """
     rows, columns = sites.owner.shape
     for cell in order:
         width = cells.width[cell]
-        height = cells.height[cell]
-        wanted_row = cells.row[cell]
+        wanted_y = sites.y[cells.row[cell]]
         wanted_site = max(0, min(cells.site[cell], columns - width))
         best = np.inf
         best_row = -1
         best_site = -1
+        too_far = 0
         for row_step in range(2 * rows):
-            row = wanted_row + _zigzag(row_step)
-            rise = abs(row - wanted_row) * sites.height
-            if rise >= best:
+            row = cells.row[cell] + _zigzag(row_step)
+            rise = abs(sites.y[row] - wanted_y) if 0 <= row < rows else np.inf
+            too_far = too_far + 1 if rise >= best else 0
+            if too_far == 2:
                 break
-            # A cell an even number of rows tall has the same power rail at top and bottom: that of an upright row.
-            if not 0 <= row <= rows - height or (height % 2 == 0 and sites.orientation[row] & MIRROR_Y):
-                continue
-            if sites.y[row + height - 1] - sites.y[row] > (height - 0.999) * sites.height:
+            if too_far or not _suits(sites, cells, cell, row):
                 continue
             for site_step in range(2 * columns):
                 site = wanted_site + _zigzag(site_step)
                 distance = rise + abs(site - wanted_site) * sites.width
                 if distance >= best:
                     break
-                if 0 <= site <= columns - width and _is_free(sites, row, site, width, height, snug):
+                if 0 <= site <= columns - width and _is_free(sites, row, site, width, cells.height[cell], snug):
                     best = distance
                     best_row = row
                     best_site = site
         if best_row < 0 or overdue.raised:
-            return False
+            return cell
         cells.row[cell] = best_row
         cells.site[cell] = best_site
-        sites.owner[best_row : best_row + height, best_site : best_site + width] = cell
+        for _ in range(cells.height[cell]):
+            sites.owner[best_row, best_site : best_site + width] = cell
+            best_row = sites.above[best_row]
+    return -1
+
+
+@leaf_kernel
+def _suits(sites: Sites, cells: Cells, cell: int, row: int) -> bool:
+    """Whether there are enough rows from this one up, and the cell's rails match theirs."""
+    for step in range(cells.height[cell]):
+        if row < 0 or (step == cells.rise[cell] and stance_on(sites, cells, cell, row) == BARRED):
+            return False
+        row = sites.above[row]
     return True
 
 
@@ -120,10 +138,12 @@ def _zigzag(step: int) -> int:
 @leaf_kernel
 def _is_free(sites: Sites, row: int, site: int, width: int, height: int, snug: bool) -> bool:
     owner = sites.owner
-    for y in range(row, row + height):
+    y = row
+    for _ in range(height):
         for x in range(site, site + width):
             if owner[y, x] != FREE:
                 return False
+        y = sites.above[y]
     at_edge = site == 0 or site + width == sites.per_row
     return not snug or at_edge or owner[row, site - 1] != FREE or owner[row, site + width] != FREE
 

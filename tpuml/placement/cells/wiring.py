@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tpuml.core.runtime.kernels import kernel, leaf_kernel
-from tpuml.placement.cells.sites import Cells, Sites
+from tpuml.placement.cells.sites import Cells, Sites, stance_on
 from tpuml.placement.metrics.net_length import NO_BOX, Pins, net_length
 from tpuml.placement.orientations import MIRROR_X, MIRROR_Y
 from tpuml.placement.types import Placement, X, Y
@@ -40,7 +40,7 @@ def wiring(placement: Placement, sites: Sites, cells: Cells) -> Wiring:
     count = len(cells.node)
     nets = design.nets
     nets = nets.select(~np.isnan(placement.position[nets.node, 0]) & (np.diff(nets.first) <= _LARGEST_NET)[nets.of_pin])
-    own = design.standard_cells[nets.node]
+    own = np.isin(nets.node, cells.node)
     node = np.where(own, np.searchsorted(cells.node, nets.node), count + np.cumsum(~own) - 1)
     others = placement.pin_positions(nets)[~own] - (sites.x[0], sites.y[0])
     cell, net = np.divmod(np.unique((node * len(nets.weight) + nets.of_pin)[own]), len(nets.weight))
@@ -76,7 +76,7 @@ def _follow(sites: Sites, cells: Cells, wires: Wiring) -> None:
 @leaf_kernel
 def centre_on(sites: Sites, cells: Cells, wires: Wiring, cell: int, row: int, site: int, mirrored: int) -> None:
     node = np.uint32(cell)
-    facing = sites.orientation[row] ^ mirrored
+    facing = (sites.orientation[row] & MIRROR_X) ^ mirrored | stance_on(sites, cells, node, row)
     wires.pins.centre[node, X] = sites.x[row] - sites.x[0] + (site + cells.width[node] / 2) * sites.width
     wires.pins.centre[node, Y] = sites.y[row] - sites.y[0] + cells.height[node] / 2 * sites.height
     wires.pins.mirror[node, X] = -1 if facing & MIRROR_X else 1

@@ -7,7 +7,7 @@ from tpuml.core import settings
 from tpuml.core.errors import InputError, located
 from tpuml.core.io import files, outputs
 from tpuml.core.values import several
-from tpuml.placement.formats import bookshelf, bookshelf_writing, circuit_training, lefdef
+from tpuml.placement.formats import bookshelf, bookshelf_writing, circuit_training, def_writing, lefdef
 from tpuml.placement.formats.options import apply_options
 from tpuml.placement.settings import Reading
 from tpuml.placement.types import Design, Placement
@@ -24,9 +24,12 @@ def read(
     nodes: files.PathLike | None = None,
     count_fixed: bool = False,
     free_macros: bool = False,
-    halo: tuple[float, float] = (0, 0),
+    halo: tuple[float, float] | None = None,
     outline: tuple[float, float] | None = None,
-    density: float = 1.0,
+    density: float | None = None,
+    padding: int = 0,
+    net_weights: files.PathLike | None = None,
+    turn: bool = False,
 ) -> Design:
     """Read a design.
 
@@ -38,9 +41,13 @@ def read(
         nodes: The same for the nodes named in this file, one a line.
         count_fixed: Also count the pins of fixed nodes in the macro wirelength.
         free_macros: Make the fixed macros inside the core movable.
-        halo: The least gap around a macro, in x and in y.
+        halo: The least gap around a macro, in x and in y. By default, LEF/DEF macros get channels for their pins.
         outline: Width and height of the area to place in.
-        density: The share of the free area that cells should fill at most, anywhere.
+        density: The share of the free area that cells should fill at most, anywhere. By default 1; for LEF/DEF, it
+            follows from how full the design is.
+        padding: Sites to leave free on each side of a standard cell.
+        net_weights: A file of lines `NET WEIGHT`. They replace the design's own weights.
+        turn: Let macros turn by 90 degrees, as far as their symmetry allows.
     """
     options = {
         "lef": several(lef or ()),
@@ -52,16 +59,19 @@ def read(
         "halo": halo,
         "outline": outline,
         "density": density,
+        "padding": padding,
+        "net_weights": net_weights,
+        "turn": turn,
     }
     path = files.existing(path)
     chosen = settings.override(Reading(), options)
     if files.suffix(path) not in SUFFIXES:
         raise InputError(f"{path}: is not a design; name a file that ends in one of {', '.join(SUFFIXES)}")
     if files.suffix(path) == ".def":
-        return apply_options(lefdef.read(path, chosen.lef), chosen)
+        return apply_options(lefdef.read(path, chosen), chosen)
     if files.suffix(path) == ".pb.txt":
-        return apply_options(circuit_training.read(path, chosen.plc), chosen)
-    return apply_options(bookshelf.read(path), chosen)
+        return apply_options(circuit_training.read(path, chosen), chosen)
+    return apply_options(bookshelf.read(path, chosen), chosen)
 
 
 def read_placement(design: Design, path: files.PathLike) -> Placement:
@@ -85,14 +95,14 @@ def write(content: Placement | Design, path: files.PathLike) -> None:
     if isinstance(content, Design):
         bookshelf_writing.write_design(content, path)
     elif files.suffix(Path(path)) == ".tcl":
-        outputs.write(path, lefdef.TCL, lefdef.dump_tcl(content))
+        outputs.write(path, def_writing.TCL, def_writing.dump_tcl(content))
     else:
         outputs.write(path, _format(content.design).KIND, _format(content.design).dump_placement(content))
 
 
 def check_output(design: Design, path: files.PathLike, inputs: outputs.Inputs) -> None:
     """Refuse a place where a command may not write this design's placement."""
-    outputs.check(path, lefdef.TCL if files.suffix(Path(path)) == ".tcl" else _format(design).KIND, inputs)
+    outputs.check(path, def_writing.TCL if files.suffix(Path(path)) == ".tcl" else _format(design).KIND, inputs)
     folder = Path(path).absolute().parent.resolve()
     is_beside = design.sources and folder == design.sources[0].absolute().parent.resolve()
     if is_beside and _format(design).would_read(design, Path(path)):
@@ -110,7 +120,9 @@ def distinct(inputs: list[Path]) -> list[Path]:
 
 
 def _format(design: Design) -> ModuleType:
-    return {lefdef.DefText: lefdef, circuit_training.PlcIndex: circuit_training}.get(type(design.native), bookshelf)
+    return {def_writing.DefText: lefdef, circuit_training.PlcIndex: circuit_training}.get(
+        type(design.native), bookshelf
+    )
 
 
 def design_name(path: Path) -> str:

@@ -9,6 +9,7 @@ from tpuml.core.errors import InputError, located
 from tpuml.core.io import files, outputs
 from tpuml.core.io.tables import plain
 from tpuml.placement import orientations
+from tpuml.placement.formats import net_weights
 from tpuml.placement.formats.bookshelf_parts import (
     FIXED_HOLLOW,
     read_nets,
@@ -19,6 +20,7 @@ from tpuml.placement.formats.bookshelf_parts import (
 )
 from tpuml.placement.formats.names import Names
 from tpuml.placement.formats.options import roles
+from tpuml.placement.settings import Reading
 from tpuml.placement.types import Design, Placement
 
 NODE_SUFFIXES = (".nodes", ".blocks", ".hardblocks")
@@ -32,7 +34,7 @@ KIND = outputs.Kind(
 )
 
 
-def read(path: Path) -> Design:
+def read(path: Path, options: Reading) -> Design:
     """The design as its files have it. Its core is NaN if it has no rows."""
     parts = _parts(path)
     node_file = next(parts[suffix] for suffix in NODE_SUFFIXES if suffix in parts)
@@ -62,6 +64,8 @@ def read(path: Path) -> Design:
     elif files.suffix(node_file) == ".nodes" and not fixed.all():
         pitch = _implied_pitch(size[~fixed])
     blocks, macro = roles(size, fixed, pitch)
+    if rows:
+        macro &= ~np.isin(size[:, 1], rows.height)
     return Design(
         name=files.stem(path),
         names=names.all,
@@ -71,7 +75,7 @@ def read(path: Path) -> Design:
         fixed=fixed,
         blocks=blocks & ~hollow,
         macro=macro,
-        nets=nets,
+        nets=net_weights.applied(nets, net_names, options.net_weights),
         core=rows.box if rows else np.full(4, np.nan),
         rows=rows,
         sources=[path, *parts.values()],

@@ -155,8 +155,7 @@ def read_weights(nets: Nets, net_names: list[str], nodes: Names, path: Path) -> 
         weight = number(rest[0], f"the weight on line {line}") if len(rest) == 1 else -1
         if weight < 0 or weights.setdefault(known.all[net], weight) != weight:
             raise InputError(f"line {line} should give {name!r} its one weight, from 0 up")
-    nets = nets._replace(weight=np.array([weights.get(name, 1.0) for name in net_names]))
-    return nets.without_weightless()
+    return nets._replace(weight=np.array([weights.get(name, 1.0) for name in net_names]))
 
 
 def read_positions(path: Path, names: Names) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[str]]:

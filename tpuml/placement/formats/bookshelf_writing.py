@@ -14,7 +14,9 @@ from tpuml.core.io.tables import plain
 from tpuml.placement import orientations
 from tpuml.placement.formats import bookshelf
 from tpuml.placement.formats.names import Names
-from tpuml.placement.types import Design, Placement, Rows
+from tpuml.placement.formats.options import ROWLESS
+from tpuml.placement.rules import Rows
+from tpuml.placement.types import Design, Placement
 
 _AUX = outputs.Kind("a Bookshelf design", (".aux",), outputs.starting_with(r"(?is).*\.(nodes|blocks|hardblocks)\b"))
 
@@ -50,6 +52,9 @@ def _inexpressible(design: Design) -> list[str]:
         "symmetries": design.symmetry is not None,
         "routing tracks": design.tracks is not None,
         "routing supply": design.routing is not None,
+        "halos": design.own_halo is not None,
+        "regions": bool(design.regions),
+        "areas that bar only some nodes": any(area.name != ROWLESS for area in design.areas),
     }
     return list(compress(has, has.values()))
 

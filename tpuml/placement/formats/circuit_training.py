@@ -12,12 +12,17 @@ from tpuml.core.errors import InputError, located, option
 from tpuml.core.io import files, outputs
 from tpuml.core.io.tables import number, plain, without_title
 from tpuml.placement import orientations
+from tpuml.placement.formats import net_weights
 from tpuml.placement.formats.names import Names
-from tpuml.placement.types import Design, Nets, Placement, Routing
+from tpuml.placement.rules import Area, Routing
+from tpuml.placement.settings import Reading
+from tpuml.placement.types import Design, Nets, Placement
 
 _NAME, _INPUT = (re.compile(rf'\b{key}\s*:\s*"((?:[^"\\]|\\.)*)"') for key in ("name", "input"))
 _ATTRIBUTE = re.compile(r'key\s*:\s*"(\w+)"\s*value\s*:?\s*\{\s*\w+\s*:\s*(?:"((?:[^"\\]|\\.)*)"|([^\s}]+))')
 _MOST_GRID = 1024
+_FULL_RATE = 0.99
+"""A blockage of a lower rate bars only hard macros."""
 _SIGNATURE = "# Placed by tpuml"
 KIND = outputs.Kind(
     "a .plc placement, which is this design's format",
@@ -70,16 +75,16 @@ def would_read(design: Design, path: Path) -> bool:
     return files.stem(path) == "initial" or not any(files.suffix(source) == ".plc" for source in design.sources)
 
 
-def read(path: Path, plc: Path | None) -> Design:
+def read(path: Path, options: Reading) -> Design:
     text = files.read_text(path)
-    plc = plc or default_plc(path)
+    plc = options.plc or default_plc(path)
     with located(path):
         nodes = list(_nodes(text))
         kinds = [node.values.get("type", "") for node in nodes]
         index = np.flatnonzero([kind.upper() != "MACRO_PIN" for kind in kinds])
         objects = [nodes[i] for i in index]
         kind = np.array(kinds)[index]
-        nets = _nets(nodes, index)
+        nets, net_names = _nets(nodes, index)
         size = np.array([node.pair("width", "height", 0) for node in objects])
         centre = np.array([node.pair("x", "y", np.nan) for node in objects])
         facing = np.array([_orientation(node.values.get("orientation", "N"), node.line) for node in objects], np.int8)
@@ -100,7 +105,9 @@ def read(path: Path, plc: Path | None) -> Design:
             comments = plc_text + "\n" + comments
             if faults := _read_rows(plc_text, index, centre, facing, fixed):
                 raise InputError(f"{faults[0]}; is it the placement of another netlist?")
-        core, routing, lines, blockages = _header(comments)
+        core, routing, lines, rated = _header(comments)
+    blockages = rated[rated[:, 4] > _FULL_RATE, :4]
+    straps = rated[(rated[:, 4] > 0) & (rated[:, 4] <= _FULL_RATE), :4]
     others = len(blockages)
     design = Design(
         name=design_name(path),
@@ -111,12 +118,14 @@ def read(path: Path, plc: Path | None) -> Design:
         fixed=np.pad(fixed, (0, others), constant_values=True),
         blocks=np.pad(fixed & hard, (0, others), constant_values=True),
         macro=np.pad(hard & ~fixed, (0, others)),
-        nets=nets,
+        nets=net_weights.applied(nets, net_names, options.net_weights),
         core=core,
         soft=True,
         routing=routing,
         sources=[path, *filter(None, [plc])],
         native=PlcIndex(index, port, lines),
+        areas=[Area("a blockage", straps, bars_macros=True)] if len(straps) else (),
+        freeable=np.pad(hard, (0, others)),
     )
     return replace(design, position=design.position - Placement.given(design).size / 2)
 
@@ -178,8 +187,8 @@ def _nodes(text: str) -> Iterator[_Node]:
         raise InputError("has nothing to place; is it whole?")
 
 
-def _nets(nodes: list[_Node], index: np.ndarray) -> Nets:
-    """Each net's first pin is its driver."""
+def _nets(nodes: list[_Node], index: np.ndarray) -> tuple[Nets, list[str]]:
+    """Each net's first pin is its driver, whose name it has."""
     names = Names([node.name for node in nodes])
     owner = np.full(len(nodes), -1)
     owner[index] = np.arange(len(index))
@@ -195,13 +204,14 @@ def _nets(nodes: list[_Node], index: np.ndarray) -> Nets:
         owner[pin] = owner[find(nodes[pin].values.get("macro_name", ""), nodes[pin])]
         if owner[pin] < 0:
             raise InputError(f"the pin at line {nodes[pin].line} belongs to another pin; set its macro_name to a macro")
-    drivers = [(entry, node) for entry, node in enumerate(nodes) if node.sinks and node.number("weight", 1) > 0]
+    drivers = [(entry, node) for entry, node in enumerate(nodes) if node.sinks]
     pins = np.array(
         [pin for entry, node in drivers for pin in (entry, *(find(sink, node) for sink in node.sinks))], int
     )
     offset = np.array([node.pair("x_offset", "y_offset", 0) for node in nodes], float)
     first = np.cumsum([0, *(1 + len(node.sinks) for _, node in drivers)])
-    return Nets(first, owner[pins], offset[pins], np.array([node.number("weight", 1) for _, node in drivers], float))
+    weight = np.array([node.number("weight", 1) for _, node in drivers], float)
+    return Nets(first, owner[pins], offset[pins], weight), [node.name for _, node in drivers]
 
 
 def _orientation(word: str, line: int) -> int:
@@ -228,7 +238,7 @@ def _read_rows(text: str, index: np.ndarray, centre: np.ndarray, facing: np.ndar
 
 
 def _header(comments: str) -> tuple[np.ndarray, Routing, list[str], np.ndarray]:
-    """The canvas, the routing settings, and the blockages as lines and as boxes. All stand in comments."""
+    """The canvas, the routing settings, and the blockages as lines and as boxes with rates, from comments."""
 
     def values(pattern: str) -> list[float]:
         match = re.search(r"(?i)#\s*" + pattern.replace(" ", r"\s*").replace("@", r"([-+\d.e]+)"), comments)
@@ -256,4 +266,4 @@ def _header(comments: str) -> tuple[np.ndarray, Routing, list[str], np.ndarray]:
     table = np.array([[number(word, f"a value in `{line}`") for word in line.split()[-5:]] for line in lines]).reshape(
         -1, 5
     )
-    return core, routing, lines, table[table[:, 4] > 0.99, :4]
+    return core, routing, lines, table

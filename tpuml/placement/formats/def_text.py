@@ -5,22 +5,35 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from tpuml.core.errors import InputError
 from tpuml.core.io import files
 from tpuml.core.io.tables import number
-from tpuml.placement import orientations
+from tpuml.placement import orientations, shapes
 from tpuml.placement.formats.lef import blanked
 
 PLACEMENT = re.compile(
     r"(?i)\+\s*(?:(PLACED|FIXED|COVER)\s*\(\s*(\S+)\s+([^\s)]+)\s*\)\s*(\w+)|UNPLACED(?:\s*\([^)]*\)\s*\w+)?)"
 )
 _POINT = re.compile(r"\(\s*(\S+)\s+([^\s)]+)\s*\)")
+_PROSE = r"(?ims)^[ \t]*(?:PROPERTYDEFINITIONS\s.*?END\s+PROPERTYDEFINITIONS|HISTORY\s[^;]*;)"
+"""Parts whose lines may begin like any statement."""
 
 
 class Statement(NamedTuple):
     text: str
     start: int
     """Its offset in the file's text. Its closing semicolon is not part of it."""
+
+    @property
+    def name(self) -> str:
+        return "".join(self.text.split(None, 1)[:1])
+
+    def clause(self, keyword: str) -> str | None:
+        """What follows `+ KEYWORD`, up to the next clause."""
+        match = re.search(rf"(?i)\+\s*{keyword}\b([^+]*)", self.text)
+        return match[1].strip() if match else None
 
 
 class Where(NamedTuple):
@@ -35,7 +48,7 @@ class Where(NamedTuple):
 class Text:
     def __init__(self, path: Path) -> None:
         self.original = files.read_text(path)
-        self._text = blanked(self.original)
+        self._text = blanked(self.original, _PROSE)
         if not re.search(r"(?im)^\s*DESIGN\s", self._text):
             raise InputError("is not a DEF file: it has no DESIGN statement; check the path")
         if not re.search(r"(?i)\bEND\s+DESIGN\b", self._text):
@@ -68,8 +81,24 @@ class Text:
         except InputError as error:
             raise self.error(statement, f"is malformed: {error}") from None
 
-    def points(self, statement: Statement, text: str) -> list[tuple[float, float]]:
-        return [(self.number(statement, x), self.number(statement, y)) for x, y in _POINT.findall(text)]
+    def points(self, statement: Statement, text: str) -> np.ndarray:
+        """In microns. A `*` repeats the point before."""
+        points: list[list[float]] = []
+        for words in _POINT.findall(text):
+            points.append(
+                [
+                    points[-1][axis] if word == "*" and points else self.number(statement, word)
+                    for axis, word in enumerate(words)
+                ]
+            )
+        return np.reshape(points, (-1, 2)) / self.units
+
+    def shape(self, statement: Statement) -> np.ndarray:
+        """The boxes of its `RECT`s and `POLYGON`s."""
+        parts = [self.points(statement, part) for part in re.split(r"(?i)\s(?:RECT|POLYGON)\b", statement.text)[1:]]
+        if min(map(len, parts), default=0) < 2:
+            raise self.error(statement, "has no shape; write `RECT ( X Y ) ( X Y )`")
+        return np.concatenate([shapes.of_polygon(corners) for corners in parts])
 
     def orientation(self, statement: Statement, word: str) -> int:
         if word.upper() not in orientations.NAMES:

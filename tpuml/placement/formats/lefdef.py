@@ -1,87 +1,97 @@
-"""LEF/DEF designs, in microns. The output is the input with other placements, or Tcl for OpenROAD."""
+"""LEF/DEF designs, in microns."""
 
+import math
 import re
+import warnings
 from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from tpuml.core.errors import located, option
+from tpuml.core.errors import InputError, listed, located, option
 from tpuml.core.io import files, outputs
-from tpuml.placement import orientations
-from tpuml.placement.formats import lef
-from tpuml.placement.formats.def_text import PLACEMENT, Statement, Text
+from tpuml.placement import shapes
+from tpuml.placement.formats import def_floorplan, def_routing, lef, net_weights
+from tpuml.placement.formats.def_text import Statement, Text
+from tpuml.placement.formats.def_writing import DefText, WiredNet, has_wires
+from tpuml.placement.formats.def_writing import dump_placement as dump_placement
 from tpuml.placement.formats.lef import Library, Master
 from tpuml.placement.formats.names import Names
-from tpuml.placement.types import Design, Nets, Placement, Rows, Tracks
+from tpuml.placement.rules import NOWHERE, Rows, SiteNames
+from tpuml.placement.settings import Reading
+from tpuml.placement.types import Design, Nets, Placement
 
-_OPENROAD = {"N": "R0", "FN": "MY", "FS": "MX", "S": "R180", "W": "R90", "E": "R270", "FW": "MXR90", "FE": "MYR90"}
 _CONNECTION = re.compile(r"\(\s*(\S+)\s+(\S+?)\s*(?:\+\s*SYNTHESIZED\s*)?\)")
 KIND = outputs.Kind(
     "a placed DEF, which is this design's format", (".def",), outputs.starting_with(r"(?ism).*^\s*DESIGN\s+\S+\s*;")
 )
-TCL = outputs.Kind(
-    "a list of `place_macro` commands", (".tcl",), outputs.starting_with(r"(place_macro .*+\s*+)++[a-z_]*\Z")
-)
 
 
-class DefText(NamedTuple):
-    """The first nodes of the design are these components."""
-
-    text: str
-    units: float
-    components: list[Statement]
-
-
-def read(path: Path, lefs: Sequence[Path]) -> Design:
+def read(path: Path, options: Reading) -> Design:
     with located(path):
         text = Text(path)
-    lefs = list(lefs) or sorted(
+    lefs = list(options.lef) or sorted(
         sibling for sibling in path.parent.iterdir() if files.suffix(sibling) in (".lef", ".tlef")
     )
     library = lef.read(lefs)
     with located(path):
-        for region in text.section("REGIONS"):
-            if re.search(r"(?i)\+\s*TYPE\s+FENCE", region.text):
-                raise text.error(region, "defines a fence region, which tpuml does not model; remove it to go on")
         components = list(text.section("COMPONENTS"))
         names, masters = _components(text, components, library)
         corner, facing, fixed = _placements(text, components)
-        pin_names, pin_position = _io_pins(text)
-        die = _die(text)
-        rows = _rows(text, library)
-        blockages = np.array(_blockages(text) + _notches(die)).reshape(-1, 4)
-        size = np.array([master.size for master in masters]).reshape(-1, 2)
-        nets = _nets(text, Names(names), masters, Names(pin_names))
-        tracks = _tracks(text, library, masters)
-    others = len(pin_names) + len(blockages)
+        kind = np.array([master.kind for master in masters], str)
+        fixed |= ~np.isin(kind, ["CORE", "BLOCK"])
+        pins = def_floorplan.io_pins(text)
+        die = def_floorplan.die(text)
+        rows, row_sites = def_floorplan.rows(text, library)
+        hard, areas = def_floorplan.blockages(text, names, fixed)
+        blockages = np.concatenate([hard, shapes.outside(die, shapes.around(die)) if len(die) else die])
+        regions, region_of = def_floorplan.regions(text, components, names)
+        nets, net_names, wired = _nets(text, names, masters, Names(pins.names))
+        others = len(pins.names) + len(blockages)
+        tracks = def_routing.tracks(text, library, masters, len(masters) + others)
+        supply = def_routing.supply(text, library, masters, len(masters) + others)
+        own_halo = _halos(text, components)
+        cells = [master for master, stays in zip(masters, fixed, strict=True) if master.kind == "CORE" and not stays]
+        if rows:
+            _refuse_unmodelled(library, cells, rows, set(row_sites), options)
+    if lost := np.flatnonzero(fixed & np.isnan(corner[:, 0])).tolist():
+        unplaced = listed([names.all[node] for node in lost])
+        warnings.warn(f"{path}: {unplaced} stay unplaced, as tpuml moves only CORE and BLOCK types", stacklevel=3)
 
     def extended(values: np.ndarray, fill: float) -> np.ndarray:
         return np.concatenate([values, np.full((others, *values.shape[1:]), fill, values.dtype)])
 
+    size = np.array([master.size for master in masters]).reshape(-1, 2)
+    site_number = {name: number for number, name in enumerate(dict.fromkeys(row_sites))}
+    site_names = SiteNames(
+        of_run=np.array([site_number[name] for name in row_sites]),
+        of_node=extended(np.array([site_number.get(master.site, NOWHERE) for master in masters], int), NOWHERE),
+    )
     return Design(
         name=files.stem(path),
-        names=[*names, *(f"PIN {name}" for name in pin_names), *(f"blockage {i}" for i in range(len(blockages)))],
-        size=np.concatenate([size, np.zeros_like(pin_position), blockages[:, 2:] - blockages[:, :2]]),
-        position=np.concatenate([corner, pin_position, blockages[:, :2]]),
+        names=[*names.all, *(f"PIN {name}" for name in pins.names), *(f"blockage {i}" for i in range(len(blockages)))],
+        size=np.concatenate([size, np.zeros_like(pins.middle), blockages[:, 2:] - blockages[:, :2]]),
+        position=np.concatenate([corner, pins.middle, blockages[:, :2]]),
         orientation=extended(facing, 0),
         fixed=extended(fixed, True),
-        blocks=np.concatenate([fixed, np.zeros(len(pin_names), bool), np.ones(len(blockages), bool)]),
-        macro=extended(np.array([master.block for master in masters], bool) & ~fixed, False),
-        nets=nets,
-        core=rows.box
-        if rows
-        else np.concatenate([die.min(axis=0), die.max(axis=0)])
-        if len(die)
-        else np.full(4, np.nan),
+        blocks=np.concatenate([fixed & (kind != "COVER"), np.arange(others) >= len(pins.names)]),
+        macro=extended((kind == "BLOCK") & ~fixed, False),
+        nets=net_weights.applied(nets, net_names, options.net_weights),
+        core=rows.box if rows else shapes.around(die) if len(die) else np.full(4, np.nan),
         rows=rows,
         symmetry=extended(np.array([master.symmetry for master in masters], bool).reshape(-1, 3), False),
-        tracks=Tracks(*(extended(values, 1) for values in tracks)),
+        tracks=tracks,
         sources=[path, *lefs],
-        native=DefText(text.original, text.units, components),
+        native=DefText(text.original, text.units, components, wired),
+        own_halo=extended(own_halo, 0) if own_halo.any() else None,
+        areas=[area for area in (pins.area, *areas) if len(area.boxes)],
+        regions=regions,
+        region_of=extended(region_of, NOWHERE) if regions else None,
+        site_names=site_names if rows else None,
+        rails=extended(_rails(masters), 0),
+        freeable=extended(_freeable(components, kind), False),
+        supply=supply,
     )
 
 
@@ -93,30 +103,13 @@ def read_placement(design: Design, path: Path) -> Placement:
     position = np.where(design.movable[:, None], np.nan, design.position)
     orientation = design.orientation.copy()
     for component, corner, facing in zip(components, *_placements(text, components)[:2], strict=True):
-        node = names.find(name := "".join(component.text.split()[:1]))
+        node = names.find(component.name)
         if node is None:
-            faults.append(f"places {name!r}, which the design lacks")
+            faults.append(f"places {component.name!r}, which the design lacks")
         else:
             position[node] = corner
             orientation[node] = facing
     return Placement(design, position, orientation, faults=faults[:5])
-
-
-def dump_placement(placement: Placement) -> str:
-    text, units, components = placement.design.native
-    pieces = []
-    copied = 0
-    for node in np.flatnonzero(placement.design.movable).tolist():
-        statement = components[node]
-        x, y = (placement.position[node] * units).tolist()
-        old = PLACEMENT.search(statement.text)
-        start, stop = old.span() if old else [len(statement.text.rstrip())] * 2
-        status = old[1] if old and old[1] else "PLACED"
-        facing = orientations.NAMES[placement.orientation[node]]
-        clause = f"{'' if old else ' '}+ {status} ( {round(x)} {round(y)} ) {facing}"
-        pieces += [text[copied : statement.start + start], clause]
-        copied = statement.start + stop
-    return "".join([*pieces, text[copied:]])
 
 
 def would_read(design: Design, path: Path) -> bool:
@@ -124,18 +117,7 @@ def would_read(design: Design, path: Path) -> bool:
     return False
 
 
-def dump_tcl(placement: Placement) -> str:
-    """A `place_macro` command for each movable macro."""
-    lines = []
-    for node in np.flatnonzero(placement.design.macro).tolist():
-        name = re.sub(r'([\\\[\]{}$";#])', r"\\\1", placement.design.names[node])
-        x, y = placement.position[node]
-        facing = _OPENROAD[orientations.NAMES[placement.orientation[node]]]
-        lines.append(f"place_macro -macro_name {name} -location {{{x:.10g} {y:.10g}}} -orientation {facing}\n")
-    return "".join(lines)
-
-
-def _components(text: Text, components: list[Statement], library: Library) -> tuple[list[str], list[Master]]:
+def _components(text: Text, components: list[Statement], library: Library) -> tuple[Names, list[Master]]:
     names = []
     masters = []
     for component in components:
@@ -146,40 +128,68 @@ def _components(text: Text, components: list[Statement], library: Library) -> tu
             )
         names.append(name)
         masters.append(library.masters[kind])
-    return names, masters
+    return Names(names), masters
 
 
 def _placements(text: Text, components: list[Statement]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    table = np.array([text.where(component) or (np.nan, np.nan, 0, 0) for component in components], float).reshape(
-        -1, 4
-    )
+    table = np.reshape([text.where(component) or (np.nan, np.nan, 0, 0) for component in components], (-1, 4))
     return table[:, :2] / text.units, table[:, 2].astype(np.int8), table[:, 3] > 0
 
 
-def _io_pins(text: Text) -> tuple[list[str], np.ndarray]:
-    """Each pin's name, and the middle of its first shape; NaN if it is not placed."""
-    names = []
-    positions = []
-    for pin in text.section("PINS"):
-        where = text.where(pin)
-        shape = re.search(r"(?i)\+\s*LAYER[^+]*", pin.text)
-        middle = np.mean((text.points(pin, shape[0]) if shape else None) or [(0, 0)], axis=0)
-        if where:
-            middle = orientations.applied(middle, where.orientation)
-        names.append("".join(pin.text.split()[:1]))
-        positions.append(middle + (where[:2] if where else np.nan))
-    return names, np.array(positions).reshape(-1, 2) / text.units
+def _freeable(components: list[Statement], kind: np.ndarray) -> np.ndarray:
+    """No tool may move a component that is marked `COVER`."""
+    macros = kind == "BLOCK"
+    macros[macros] = [components[node].clause("COVER") is None for node in np.flatnonzero(macros)]
+    return macros
 
 
-def _nets(text: Text, names: Names, masters: list[Master], io_pins: Names) -> Nets:
+def _halos(text: Text, components: list[Statement]) -> np.ndarray:
+    halos = np.zeros((len(components), 4))
+    for node, component in enumerate(components):
+        if (clause := component.clause(r"HALO(?:\s+SOFT)?")) is not None:
+            sides = [text.number(component, word) for word in clause.split()]
+            if len(sides) != 4 or min(sides) < 0:
+                raise text.error(component, "has a malformed halo; write `+ HALO LEFT BOTTOM RIGHT TOP`")
+            halos[node] = sides
+    return halos / text.units
+
+
+def _rails(masters: Sequence[Master]) -> np.ndarray:
+    """An upright row has the rail below it that most cells with two different rails have there."""
+    pairs = Counter(master.rails for master in masters if master.kind == "CORE")
+    below = "POWER" if pairs["POWER", "GROUND"] > pairs["GROUND", "POWER"] else "GROUND"
+    rails = np.array([master.rails for master in masters], str).reshape(-1, 2)
+    return np.where(rails == below, 1, -1) * (rails != "")
+
+
+def _refuse_unmodelled(
+    library: Library, cells: list[Master], rows: Rows, row_sites: set[str], options: Reading
+) -> None:
+    if options.outline:
+        raise InputError(f"has rows, which decide where its nodes may stand; drop {option('outline')}")
+    for name in sorted({master.site for master in cells} & library.sites.keys() - row_sites):
+        if library.sites[name].has_pattern:
+            raise InputError(f"has cells of the site {name!r}, but no rows of that ROWPATTERN; add some")
+    needed = math.ceil(library.edge_spacing / rows.site.min() - 1e-9)
+    if needed > options.padding and not options.macros_only and any(master.has_edge_types for master in cells):
+        remedy = f"add {option('padding')} of {needed}, which covers it"
+        raise InputError(f"has cells under a CELLEDGESPACINGTABLE, which tpuml does not model; {remedy}")
+
+
+def _nets(text: Text, names: Names, masters: list[Master], io_pins: Names) -> tuple[Nets, list[str], list[WiredNet]]:
+    """Supply nets have a name, but no pins."""
+    pin_key = lef.pin_key(text.original)
     first = [0]
     nodes = []
     offsets = []
     weights = []
+    net_names = []
+    wired = []
     for net in text.section("NETS"):
-        if re.search(r"(?i)\+\s*USE\s+(?:POWER|GROUND)", net.text):
-            continue
-        for owner, pin in _CONNECTION.findall(re.split(r"(?i)\+(?!\s*SYNTHESIZED)", net.text, maxsplit=1)[0]):
+        connections = _CONNECTION.findall(re.split(r"(?i)\+(?!\s*SYNTHESIZED)", net.text, maxsplit=1)[0])
+        if has_wires(net):
+            wired.append(WiredNet(net, [node for owner, _ in connections if (node := names.find(owner)) is not None]))
+        for owner, pin in () if def_floorplan.is_supply(net) else connections:
             if owner == "*":
                 continue
             if owner.upper() == "PIN" and (port := io_pins.find(pin)) is not None:
@@ -187,101 +197,15 @@ def _nets(text: Text, names: Names, masters: list[Master], io_pins: Names) -> Ne
                 offsets.append((0.0, 0.0))
                 continue
             node = names.find(owner)
-            if node is None or pin not in masters[node].pins:
+            if node is None or pin_key(pin) not in masters[node].pins:
                 raise text.error(net, f"connects the pin {pin!r} of {owner!r}, which the design lacks; fix the name")
-            x, y = masters[node].pins[pin]
+            x, y = masters[node].pins[pin_key(pin)]
             width, height = masters[node].size or (0, 0)
             nodes.append(node)
             offsets.append((x - width / 2, y - height / 2))
-        weight = re.search(r"(?i)\+\s*WEIGHT\s+(\S+)", net.text)
+        weight = net.clause("WEIGHT")
         first.append(len(nodes))
-        weights.append(max(0, text.number(net, weight[1])) if weight else 1.0)
-    nets = Nets(np.array(first), np.array(nodes, np.int64), np.array(offsets).reshape(-1, 2), np.array(weights, float))
-    return nets.without_weightless()
-
-
-def _rows(text: Text, library: Library) -> Rows | None:
-    runs = []
-    for row in text.statements("ROW"):
-        match = re.match(
-            r"(?i)ROW\s+\S+\s+(\S+)\s+(\S+)\s+(\S+)\s+(\w+)(?:\s+DO\s+(\d{1,9})\s+BY\s+(\d{1,6})(?:\s+STEP\s+(\S+)\s+(\S+))?)?",
-            row.text,
-        )
-        if not match or min(library.sites.get(match[1], (0,))) <= 0:
-            raise text.error(row, f"is a row whose site no LEF defines; name the technology LEF with {option('lef')}")
-        width, height = library.sites[match[1]]
-        facing = text.orientation(row, match[4])
-        x, y, step_x, step_y = (text.number(row, match[group] or "0") / text.units for group in (2, 3, 7, 8))
-        for level in range(int(match[6] or 1)):
-            runs.append(
-                (
-                    x,
-                    y + level * (step_y or height),
-                    height,
-                    abs(step_x) or width,
-                    int(match[5] or 1),
-                    facing & ~orientations.TURN,
-                )
-            )
-    return Rows(*map(np.array, zip(*runs, strict=True))) if runs else None
-
-
-def _die(text: Text) -> np.ndarray:
-    die = next(text.statements("DIEAREA"), None)
-    return np.array(text.points(die, die.text) if die else []).reshape(-1, 2) / text.units
-
-
-def _notches(die: np.ndarray) -> list[tuple[float, ...]]:
-    """The parts of a rectilinear die's bounding box that are not die."""
-    if len(die) <= 4:
-        return []
-    xs, ys = map(np.unique, die.T)
-    ends = np.roll(die, 1, axis=0)
-    notches: list[tuple[float, ...]] = []
-    for left, right in pairwise(xs):
-        for bottom, top in pairwise(ys):
-            crossed = (die[:, 0] <= left) & ((die[:, 1] <= bottom) != (ends[:, 1] <= bottom))
-            if crossed.sum() % 2 == 0:
-                notches.append((left, bottom, right, top))
-    return notches
-
-
-def _blockages(text: Text) -> list[tuple[float, ...]]:
-    """Hard placement blockages. Soft and partial ones are advice, and are not followed."""
-    boxes = []
-    for blockage in text.section("BLOCKAGES"):
-        if re.match(r"(?i)PLACEMENT\b", blockage.text) and not re.search(r"(?i)\+\s*(?:SOFT|PARTIAL)", blockage.text):
-            for shape in re.split(r"(?i)\b(?:RECT|POLYGON)\b", blockage.text)[1:]:
-                if points := text.points(blockage, shape):
-                    boxes.append((*np.min(points, axis=0) / text.units, *np.max(points, axis=0) / text.units))
-    return boxes
-
-
-def _tracks(text: Text, library: Library, masters: list[Master]) -> Tracks:
-    """Where a macro may stand so that most of its signal pins lie on tracks of their layer's preferred direction."""
-    grid = max(1, round(library.grid * text.units))
-    found = {}
-    for statement in text.statements("TRACKS"):
-        if match := re.match(
-            r"(?is)TRACKS\s+([XY])\s+(-?\d{1,15})\s+DO\s+\d+\s+STEP\s+([1-9]\d{0,14})\b.*?LAYER\s(.*)", statement.text
-        ):
-            found.update(
-                {(layer, "XY".index(match[1].upper())): (int(match[2]), int(match[3])) for layer in match[4].split()}
-            )
-    table = np.tile(np.array([grid, 0.0, 0.0])[:, None, None], (1, len(masters), 2))
-    for node, master in enumerate(masters):
-        for axis in range(2 * master.block):
-            layers = [
-                name
-                for name in master.signal_layers.values()
-                if library.horizontal.get(name) == axis and (name, axis) in found
-            ]
-            if not layers or not master.size:
-                continue
-            layer = Counter(layers).most_common(1)[0][0]
-            start, step = found[layer, axis]
-            at = np.array([master.pins[pin][axis] for pin, own in master.signal_layers.items() if own == layer])
-            offsets = (np.round(x * text.units).astype(int) for x in (at, master.size[axis] - at))
-            phases = [Counter(((start - x) % step).tolist()).most_common(1)[0][0] for x in offsets]
-            table[:, node, axis] = np.lcm(step, grid), *(round(phase / grid) * grid for phase in phases)
-    return Tracks(*table / text.units)
+        weights.append(1.0 if weight is None else max(0, text.number(net, weight)))
+        net_names.append(net.name)
+    nets = Nets(np.array(first), np.array(nodes, np.int64), np.reshape(offsets, (-1, 2)), np.array(weights, float))
+    return nets, net_names, wired

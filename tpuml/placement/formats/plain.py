@@ -14,8 +14,9 @@ from tpuml.core.values import several
 from tpuml.placement import orientations
 from tpuml.placement.formats.names import Names
 from tpuml.placement.formats.options import apply_options, roles
+from tpuml.placement.rules import Rows
 from tpuml.placement.settings import Reading
-from tpuml.placement.types import MAX_NODES, Design, Net, Nets, Node, Pin, Rows
+from tpuml.placement.types import MAX_NODES, Design, Net, Nets, Node, Pin
 
 _LARGEST = 1e30
 

@@ -20,6 +20,7 @@ from tpuml.core.train.trainer import Trainer
 from tpuml.core.values import Tree
 from tpuml.placement import formats
 from tpuml.placement.learn import imitation, records
+from tpuml.placement.macros.alignment import aligned
 from tpuml.placement.macros.netlist import Layout, Macros, extract, to_placement, wirelength
 from tpuml.placement.policy import features, sampling, trained
 from tpuml.placement.policy.layouts import from_cells
@@ -53,16 +54,18 @@ def finetune(
     settings = checked(settings or FINETUNING_PRESETS["default"])
     design = replace(design, macros_only=True)
     start, network = trained.load(model)
-    with located(design.name):
+    with located(design.name), design.explaining_no_room():
         if not design.macro.any():
             raise InputError(f"has no macros to place; name some with {option('nodes')} or {option('free_macros')}")
-        objective = FinetuningObjective(extract(design), settings, start, network, from_scratch)
+        netlist = extract(design)
+        objective = FinetuningObjective(netlist, settings, start, network, from_scratch)
     name = f"best{formats.output_suffix(design)}"
     if isinstance(folder := buckets.locate(out), Path):
         outputs.refuse_inputs([folder / name], design.sources)
 
     def best_of(state: Tree) -> Placement:
-        return to_placement(design, Layout.upright(state["best_corner"]))
+        with located(design.name), design.explaining_no_room():
+            return to_placement(design, aligned(design, netlist, Layout.upright(state["best_corner"])))
 
     def write_best(state: Tree, run: Path) -> None:
         formats.write(best_of(state), run / name)

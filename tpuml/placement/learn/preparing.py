@@ -46,9 +46,12 @@ def prepare(
     nodes: files.PathLike | None = None,
     count_fixed: bool = False,
     free_macros: bool = False,
-    halo: tuple[float, float] = (0, 0),
+    halo: tuple[float, float] | None = None,
     outline: tuple[float, float] | None = None,
-    density: float = 1.0,
+    density: float | None = None,
+    padding: int = 0,
+    net_weights: files.PathLike | None = None,
+    turn: bool = False,
     processes: int = 1,
     process_id: int = 0,
     progress: bool = False,
@@ -57,7 +60,7 @@ def prepare(
 
     Args:
         inputs: Designs, their files, or folders. A folder's `valid/` is for validation. The keywords from `lef` to
-            `density` are those of `read`, and apply to files.
+            `turn` are those of `read`, and apply to files.
         out: The folder of shards.
         valid: The same, for validation.
         episodes: Episodes of the expert per design.
@@ -71,9 +74,13 @@ def prepare(
         nodes: The same for the nodes named in this file, one a line.
         count_fixed: Also count the pins of fixed nodes in the macro wirelength.
         free_macros: Make the fixed macros inside the core movable.
-        halo: The least gap around a macro, in x and in y.
+        halo: The least gap around a macro, in x and in y. By default, LEF/DEF macros get channels for their pins.
         outline: Width and height of the area to place in.
-        density: The share of the free area that cells should fill at most, anywhere.
+        density: The share of the free area that cells should fill at most, anywhere. By default 1; for LEF/DEF, it
+            follows from how full the design is.
+        padding: Sites to leave free on each side of a standard cell.
+        net_weights: A file of lines `NET WEIGHT`. They replace the design's own weights.
+        turn: Let macros turn by 90 degrees, as far as their symmetry allows.
         processes: How many machines share the work. Each makes the same call, with a shared `out`.
         process_id: This one's number, from 0.
         progress: Show a progress bar.
@@ -91,6 +98,9 @@ def prepare(
         "halo": halo,
         "outline": outline,
         "density": density,
+        "padding": padding,
+        "net_weights": net_weights,
+        "turn": turn,
     }
     names = [source.name if isinstance(source, Design) else formats.design_name(Path(source)) for _, source in sources]
     owned = [[path for path in shown if len(sources) == 1 or path.name.startswith(f"{name}.")] for name in names]
@@ -100,7 +110,7 @@ def prepare(
     def make(job: shard_parts.Job) -> shard_parts.Entry:
         source = sources[job.source][1]
         design = source if isinstance(source, Design) else formats.read(source, **reading)
-        with located(design.name):
+        with located(design.name), design.explaining_no_room():
             netlist = extract(replace(design, macros_only=True))
             if not len(netlist.weight):
                 raise InputError("has no net between macros, so nothing to learn from; leave it out")

@@ -8,9 +8,9 @@ from tpuml.core.errors import InputError
 from tpuml.core.runtime import kernels
 from tpuml.core.runtime.process import cores
 from tpuml.core.runtime.supervisor import Budget, Overdue, Supervisor
-from tpuml.placement.macros import legaliser, moves
+from tpuml.placement.macros import legaliser, moves, turning
 from tpuml.placement.macros.board import depths, new_board
-from tpuml.placement.macros.netlist import Layout, Macros, wirelength
+from tpuml.placement.macros.netlist import Layout, Macros, as_laid, wirelength
 
 _STAGES = 300
 _CHAINS = 2
@@ -24,6 +24,8 @@ _DEEP = 6.0
 _SHALLOW = 0.015
 """The overlap that a macro is allowed at first and at last, in its own shorter sides. Its price rises while it has
 more, and falls while it has less."""
+_TURNS = 8
+"""Tries a stage, of each macro that may turn."""
 _FINISH = 0.08
 """The last share of the work, in which temperature and overlap are driven out."""
 
@@ -32,7 +34,9 @@ def default_moves(macros: Macros) -> int:
     return int(min(40_000 * len(macros.size), 1e7 + 12_000 * len(macros.size), 2.5e7))
 
 
-def refine(macros: Macros, starts: Sequence[Layout], seed: int, supervisor: Supervisor) -> Layout:
+def refine(
+    macros: Macros, starts: Sequence[Layout], seed: int, supervisor: Supervisor, may_turn: np.ndarray | bool = False
+) -> Layout:
     """The best layout annealed from these legal ones, which come best first. It is never worse than the first."""
     if not len(macros.weight) or supervisor.stopped:
         return starts[0]
@@ -46,7 +50,7 @@ def refine(macros: Macros, starts: Sequence[Layout], seed: int, supervisor: Supe
     def chain(index: int) -> Layout:
         stream = kernels.streams(chains, seed)[index]
         try:
-            return anneal(macros, starts[index % len(starts)], work, stream, supervisor, until)
+            return anneal(macros, starts[index % len(starts)], work, stream, supervisor, until, may_turn=may_turn)
         except (Overdue, InputError):  # its macros could not be legalised, in time or at all
             return starts[0]
 
@@ -61,6 +65,7 @@ def anneal(
     supervisor: Supervisor | None = None,
     until: float = 1,
     flips: bool = True,
+    may_turn: np.ndarray | bool = False,
 ) -> Layout:
     """One chain of `work` moves, or with a time limit, until that share of it has passed. The result is legal."""
     supervisor = supervisor or Supervisor()
@@ -71,6 +76,9 @@ def anneal(
     unit = typical_pull * np.exp(np.log(np.sqrt(macros.size.prod(axis=1)) + side / 100)[pull > 0].mean())
     least_price = 0.02 * np.maximum(pull, typical_pull)
     board = new_board(macros, start, 10 * least_price)
+    laid = macros._replace(offset=macros.offset.copy())
+    turned = np.zeros(count, bool)
+    turning_tries = np.tile(np.flatnonzero(may_turn & np.all(macros.size[:, ::-1] <= macros.canvas, axis=1)), _TURNS)
     active = np.concatenate([np.arange(count), *[np.flatnonzero(pull)] * 3])
     flips = flips and bool(macros.offset.any())
     price = board.price[:count]
@@ -82,11 +90,14 @@ def anneal(
         finishing = max(0, 1 - (1 - progress) / _FINISH)
         temperature = unit * _HOT * (_COLD / _HOT) ** share * 0.01**finishing
         allowed = side * _DEEP * (_SHALLOW / _DEEP) ** share * 1e-4**finishing
-        moves.sweep(macros, board, active, per_stage, temperature, flips, stream)
+        moves.sweep(laid, board, active, per_stage, temperature, flips, stream)
+        if len(turning_tries):
+            turning.sweep(laid, board, turned, turning_tries, temperature, stream)
         budget.advance()
         rate = np.exp(min(0.7, (budget.progress - progress) * (120 if finishing else 40)))
         factor = np.where(depths(board) > allowed, rate, 1 if finishing else 1 / rate)
         price[:] = np.maximum(price * factor, least_price)
-    corner = (board.centre - board.half)[:count]
-    legal = legaliser.legalise(macros.size, macros.canvas, macros.obstacles, corner, overdue=supervisor.overdue)
-    return Layout(legal, board.mirror)
+    layout = Layout((board.centre - board.half)[:count], board.mirror, turned)
+    size = as_laid(macros, layout).size
+    legal = legaliser.legalise(size, macros.canvas, macros.obstacles, layout.corner, overdue=supervisor.overdue)
+    return layout._replace(corner=legal)

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tpuml.core.errors import InputError, option
 from tpuml.core.runtime.supervisor import Flag, Overdue, new_flag
+from tpuml.placement.macros import skyline
 from tpuml.placement.macros.separating import Room, are_apart, push_apart, settle
+from tpuml.placement.types import NoRoom
 
 _ROUNDING = 1e-13
 _TIER_RATIO = 5
@@ -33,6 +34,8 @@ def legalise(
     """
     if not len(size):
         return corner
+    if np.any(size > canvas * (1 + _ROUNDING)):
+        raise NoRoom("has a macro that is larger than the core, with its halo")
     room = Room(canvas, obstacles, _ROUNDING * float(canvas.max()), new_flag() if overdue is None else overdue)
     wanted = np.clip(corner, 0, canvas - size)
     if are_apart(np.concatenate([np.hstack([wanted, wanted + size]), obstacles]), len(size), room.slack):
@@ -51,10 +54,15 @@ def legalise(
         if room.overdue.raised:
             raise Overdue
     share = size.prod(axis=1).sum() / canvas.prod()
-    raise InputError(
+    raise NoRoom(
         f"found no way to fit the macros, which fill {share:.0%} of the core, among each other and "
-        f"{len(obstacles)} fixed blocks; give a larger {option('outline')} or a smaller {option('halo')}"
+        f"{len(obstacles)} blocks"
     )
+
+
+def packs(size: np.ndarray, canvas: np.ndarray) -> bool:
+    """Whether `legalise` is sure to find room on an empty canvas."""
+    return not np.isnan(skyline.pack(size, canvas, _ROUNDING * float(canvas.max()), new_flag())).any()
 
 
 def _packings(
@@ -64,8 +72,10 @@ def _packings(
     for pull in (0.9, 0.7, 0.3, 0):
         drawn = corner * pull if lattice is None else np.floor(corner * pull / lattice) * lattice
         yield settle(size, room, drawn, order)
+    if not len(room.obstacles):
+        yield skyline.pack(size, room.canvas, room.slack, room.overdue)
     random = np.random.default_rng(0)
-    for _ in range(min(_PACKING_TRIES, 3 + int(_PACKING_WORK / len(size) ** 1.5))):
+    for _ in range(min(_PACKING_TRIES, 3 + int(_PACKING_WORK / (len(size) + len(room.obstacles)) ** 1.5))):
         bulk = np.log(size + room.slack) @ random.dirichlet([0.5, 0.5])
         bulk += random.normal(0, random.random() ** 3, len(size))
         yield settle(size, room, np.zeros_like(size), np.argsort(-bulk))

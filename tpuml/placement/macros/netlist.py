@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tpuml.core.errors import InputError
 from tpuml.placement import orientations
 from tpuml.placement.metrics.wirelength import boxes
-from tpuml.placement.types import Design, Nets, Placement
+from tpuml.placement.rules import NOWHERE
+from tpuml.placement.types import Design, Nets, NoRoom, Placement
 
 EMPTY_BOX = (np.inf, np.inf, -np.inf, -np.inf)
 
@@ -43,6 +43,8 @@ class Layout(NamedTuple):
     corner: np.ndarray
     mirror: np.ndarray
     """Per macro and axis, 1 or -1."""
+    turned: np.ndarray | bool = False
+    """Per macro. Only the annealer turns any, and only those that it is told it may."""
 
     @classmethod
     def upright(cls, corner: np.ndarray) -> "Layout":
@@ -52,8 +54,8 @@ class Layout(NamedTuple):
 def extract(design: Design) -> Macros:
     """The design's macros, and the nets that count between them. Equal nets are merged into one heavier net."""
     given = Placement.given(design)
-    halo = np.array(design.halo, float)
-    origin = _origin(design)
+    halo, inset = _halos(design)
+    origin = design.core[:2] - halo / 2
     canvas = design.core[2:] - design.core[:2] + halo
     nets = design.nets.select((design.macro | design.anchors)[design.nets.node])
     free = design.macro[nets.node]
@@ -63,14 +65,17 @@ def extract(design: Design) -> Macros:
     np.minimum.at(box[:, :2], nets.of_pin[~free], at[~free])
     np.maximum.at(box[:, 2:], nets.of_pin[~free], at[~free])
     movable = nets._replace(node=local[nets.node]).select(free, least=0)
-    low = design.position[design.blocks] - design.core[:2]
-    obstacles = np.hstack([low, low + given.size[design.blocks] + halo]).clip(0, np.tile(canvas, 2))
+    beyond = (given.own_halo[design.blocks] - np.tile(halo, 2)).clip(0) * [-1, -1, 1, 1]
+    obstacles = [as_obstacles(design, given.boxes[design.blocks] + beyond, keeps_halo=True)]
+    obstacles += [as_obstacles(design, area.boxes, area.keeps_halo) for area in design.areas if area.bars_macros]
+    if np.all(design.bound_to[design.macro] == NOWHERE):
+        obstacles += [as_obstacles(design, region.boxes) for region in design.regions if region.kind == "fence"]
     digits = ("".join(filter(str.isdecimal, design.names[node]))[:9] for node in np.flatnonzero(design.macro).tolist())
     merged, box = _merged(movable, box)
     macros = Macros(
-        size=design.size[design.macro] + halo,
+        size=design.size[design.macro] + halo + 2 * inset,
         canvas=canvas,
-        obstacles=obstacles[np.all(obstacles[:, 2:] > obstacles[:, :2], axis=1)],
+        obstacles=np.concatenate(obstacles),
         first=merged.first,
         macro=merged.node,
         offset=merged.offset,
@@ -84,8 +89,33 @@ def extract(design: Design) -> Macros:
     return macros
 
 
-def _origin(design: Design) -> np.ndarray:
-    return design.core[:2] - np.array(design.halo) / 2
+def corner_offset(design: Design) -> np.ndarray:
+    """From each macro's corner in a layout to its corner in the design."""
+    return design.core[:2] + _halos(design)[1]
+
+
+def as_obstacles(design: Design, boxes: np.ndarray, keeps_halo: bool = False) -> np.ndarray:
+    """Boxes of the design, on the macros' canvas. Macros may touch them, unless they are to keep their halo."""
+    halo, _ = _halos(design)
+    canvas = design.core[2:] - design.core[:2] + halo
+    thin = 1e-9 * canvas  # so that a point is an obstacle too
+    low, high = np.hsplit(boxes - np.tile(design.core[:2], 2), 2)
+    high = np.maximum(high + halo * keeps_halo, low + thin)
+    low = np.minimum(low + halo * (not keeps_halo), high - thin)
+    obstacles = np.hstack([low, high]).clip(0, np.tile(canvas, 2))
+    return obstacles[np.all(obstacles[:, 2:] > obstacles[:, :2], axis=1)]
+
+
+def _halos(design: Design) -> tuple[np.ndarray, np.ndarray]:
+    """The halo that all macros share, and that may reach out of the core; and what each needs beyond it, all round."""
+    halo = np.array(design.halo, float)
+    needed = np.zeros_like(design.size[design.macro]) + (halo.max() if design.turn else halo)
+    if design.own_halo is not None:
+        needed = np.maximum(needed, design.own_halo[design.macro].reshape(-1, 2, 2).max(axis=1))
+    if len(needed):
+        halo = np.full(2, needed.min()) if design.turn else needed.min(axis=0)
+    grid = design.tracks.grid if design.tracks else 0
+    return halo, np.ceil((needed - halo) / grid - 1e-6) * grid if grid else needed - halo
 
 
 def _merged(nets: Nets, box: np.ndarray) -> tuple[Nets, np.ndarray]:
@@ -107,18 +137,26 @@ def _merged(nets: Nets, box: np.ndarray) -> tuple[Nets, np.ndarray]:
 
 
 def _check_room(design: Design, macros: Macros) -> None:
-    remedy = design.more_room
     width, height = design.core[2:] - design.core[:2]
-    for node in np.flatnonzero(design.macro)[np.any(macros.size > macros.canvas, axis=1)]:
+    for node in np.flatnonzero(design.macro)[np.any(macros.size > macros.canvas * (1 + 1e-13), axis=1)]:
         size = " x ".join(f"{side:g}" for side in design.size[node])
-        raise InputError(f"the macro {design.names[node]!r} is {size}, and the core {width:g} x {height:g}; {remedy}")
+        raise NoRoom(f"the macro {design.names[node]!r} is {size}, and the core {width:g} x {height:g}")
     if (share := macros.size.prod(axis=1).sum() / macros.canvas.prod()) > 1 + 1e-12:
-        raise InputError(f"the macros need {share:.1%} of the core's area; {remedy}")
+        raise NoRoom(f"the macros need {share:.1%} of the core's area")
+
+
+def as_laid(macros: Macros, layout: Layout) -> Macros:
+    """The macros, with those that the layout has turned lying on their sides."""
+    turn = np.broadcast_to(layout.turned, len(macros.size)) * orientations.TURN
+    return macros._replace(
+        size=orientations.turned(macros.size, turn), offset=orientations.turned(macros.offset, turn[macros.macro])
+    )
 
 
 def wirelength(macros: Macros, layout: Layout) -> float:
     if not len(macros.weight):
         return 0.0
+    macros = as_laid(macros, layout)
     pins = (layout.corner + macros.size / 2)[macros.macro] + layout.mirror[macros.macro] * macros.offset
     low, high = boxes(pins, macros.first[:-1])
     spans = np.maximum(high, macros.box[:, 2:]) - np.minimum(low, macros.box[:, :2])
@@ -129,7 +167,7 @@ def to_placement(design: Design, layout: Layout) -> Placement:
     """The design with its macros moved, and everything else as given."""
     position = design.position.copy()
     orientation = design.orientation.copy()
-    position[design.macro] = layout.corner + design.core[:2]
+    position[design.macro] = layout.corner + corner_offset(design)
     orientation[design.macro] = orientations.of_mirrors(layout.mirror < 0)
     return replace(Placement.given(design), position=position, orientation=orientation)
 
@@ -155,4 +193,4 @@ def as_design(macros: Macros) -> Design:
 def to_layout(placement: Placement) -> Layout:
     design = placement.design
     mirror = orientations.signs(placement.orientation[design.macro])
-    return Layout(placement.position[design.macro] - design.core[:2], mirror)
+    return Layout(placement.position[design.macro] - corner_offset(design), mirror)

@@ -5,6 +5,7 @@ import numpy as np
 from tpuml.core.runtime import kernels
 from tpuml.core.runtime.process import cores
 from tpuml.core.runtime.supervisor import Budget, Supervisor
+from tpuml.placement import shapes
 from tpuml.placement.macros.proxy_moves import Freedom, Price, Prices, sweep
 from tpuml.placement.metrics import congestion, proxy
 from tpuml.placement.metrics.proxy import Chip
@@ -41,6 +42,7 @@ def _chain(placement: Placement, stream: np.ndarray, supervisor: Supervisor, lim
         movable=np.flatnonzero(design.movable),
         solids=np.flatnonzero(chip.hard),
         margin=design.margin,
+        barred=np.concatenate([shapes.NO_BOXES, *(area.boxes for area in design.areas)]) - np.tile(design.core[:2], 2),
         canvas=design.core[2:] - design.core[:2],
         first_pin=np.searchsorted(chip.node[pins], np.arange(len(chip.centre) + 1)),
         pins=pins,

@@ -24,6 +24,8 @@ class Freedom(NamedTuple):
     movable: np.ndarray
     solids: np.ndarray
     margin: np.ndarray
+    barred: np.ndarray
+    """Boxes that hard macros must leave free."""
     canvas: np.ndarray
     first_pin: np.ndarray
     pins: np.ndarray
@@ -148,6 +150,13 @@ def _is_legal(chip: Chip, freedom: Freedom, move: _Move, count: int) -> bool:
             for axis in range(2):
                 least = chip.half[node, axis] + chip.half[other, axis] + freedom.margin[node, axis]
                 apart |= abs(chip.centre[node, axis] - chip.centre[other, axis]) >= least
+            if not apart:
+                return False
+        for box in range(len(freedom.barred) * chip.hard[node]):
+            apart = False
+            for axis in range(2):
+                apart |= chip.centre[node, axis] + chip.half[node, axis] <= freedom.barred[box, axis]
+                apart |= chip.centre[node, axis] - chip.half[node, axis] >= freedom.barred[box, 2 + axis]
             if not apart:
                 return False
     return True

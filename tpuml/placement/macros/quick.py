@@ -7,6 +7,7 @@ from scipy import sparse
 
 from tpuml.core.errors import InputError
 from tpuml.core.runtime.supervisor import Flag, Overdue, Supervisor
+from tpuml.placement import shapes
 from tpuml.placement.macros.legaliser import legalise
 from tpuml.placement.macros.netlist import Layout, Macros, wirelength
 
@@ -64,17 +65,5 @@ def _spread(centre: np.ndarray, macros: Macros, across: int) -> np.ndarray:
 
 
 def shelved(macros: Macros, overdue: Flag) -> Layout:
-    """The macros side by side on shelves, the tallest first."""
-    corner = np.zeros_like(macros.size)
-    x = 0.0
-    y = 0.0
-    top = 0.0
-    for macro in np.argsort(-macros.size[:, 1], kind="stable").tolist():
-        width, height = macros.size[macro].tolist()
-        if x + width > macros.canvas[0]:
-            x = 0.0
-            y = top
-        corner[macro] = x, y
-        x += width
-        top = max(top, y + height)
+    corner = shapes.on_shelves(macros.size, macros.canvas[0])
     return Layout.upright(legalise(macros.size, macros.canvas, macros.obstacles, corner, overdue=overdue))

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tpuml.core.runtime.kernels import Record, kernel, leaf_kernel, record, record_type
-from tpuml.placement.types import Placement, Routing, X, Y
+from tpuml.placement.rules import Routing
+from tpuml.placement.types import Placement, X, Y
 
 CONGESTED_SHARE = 0.05
 DENSE_SHARE = 0.1

@@ -4,21 +4,17 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
+from tpuml.core.runtime import kernels
 from tpuml.core.runtime.clock import Stopwatch
-from tpuml.core.runtime.jit import Compiled, to_device
-from tpuml.core.runtime.padding import AnyArray
+from tpuml.core.runtime.kernels import kernel
 from tpuml.core.runtime.supervisor import Overdue, Supervisor
-from tpuml.placement.cells.analytical import forces, system
+from tpuml.placement.cells.analytical import charges, springs
 from tpuml.placement.cells.analytical.system import System
-from tpuml.placement.types import Design
 
-_BURST = 10
 _MOST_INERTIA = 0.97
+_FIRST_STRIDE = 0.05
 _SMOOTHING = 0.3
 _SMOOTHING_DECADES = 1.5
 """The wirelength's smoothing in bins at no overflow, and its powers of ten from there to full overflow."""
@@ -31,8 +27,10 @@ _PATIENCE_SECONDS = 3
 _FASTEST_GROWTH = 1.4
 _SCATTERED = 1.15
 """A weight that outruns the spreading scatters the cells. A hurried stage ends once wires have grown by this factor."""
-_LARGE = 20_000
-"""With so many nodes, a burst takes too long between two looks at the clock."""
+_TWO_THREADS = 5000
+"""With so many nodes, it pays to work out the two forces side by side."""
+
+_PACE = kernels.record_type(momentum=np.float64, stride=np.float64)
 
 
 @dataclass(frozen=True)
@@ -46,176 +44,132 @@ class Stage:
     """The share of extra room that cells claim. Legalisation needs it: gaps among macros cannot all be filled."""
 
 
+class Spread(NamedTuple):
+    position: np.ndarray
+    wirelength: float
+
+
 class State(NamedTuple):
-    solution: AnyArray
-    reference: AnyArray
-    last_reference: AnyArray
-    last_gradient: AnyArray
-    momentum: AnyArray
-    stride: AnyArray
-    weight: AnyArray
-    overflow: AnyArray
-    wirelength: AnyArray
+    """Each array has an entry for every node's x and y in turn."""
+
+    solution: np.ndarray
+    reference: np.ndarray
+    last_reference: np.ndarray
+    gradient: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    pins: np.ndarray
+    charge: np.ndarray
+    pace: kernels.Record
 
 
-def step(charges: System, free: Array, growth: Array, state: State) -> State:
-    overflow, push = forces.density(charges, state.reference)
-    smoothing = _SMOOTHING * 10 ** (_SMOOTHING_DECADES * jnp.clip(overflow, 0, 1))
-    length, pull = forces.wirelength(charges, state.reference, smoothing)
-    weight = state.weight * charges.stiffness
-    first = state.momentum == 1
-    force = free * (pull + weight * push)
-    gradient = force / (charges.pins / smoothing + weight * charges.charge + 1e-20)[:, None]
-
-    moved = state.reference - state.last_reference
-    turned = gradient - state.last_gradient
-    stride = jnp.sqrt(jnp.sum(moved**2) / (jnp.sum(turned**2) + 1e-20))
-    stride = jnp.where(first, 0.05, jnp.clip(stride, 0.01, 2 * state.stride))
-    shape = jnp.array(charges.background.shape)
-
-    def inside(position: Array) -> Array:
-        return jnp.where(free > 0, jnp.clip(position, charges.half, shape - charges.half), state.solution)
-
-    solution = inside(state.reference - stride * gradient)
-    momentum = (1 + jnp.sqrt(1 + 4 * state.momentum**2)) / 2
-    # Undamped, a cluster of macros can swing further with every step until the whole placement is scattered.
-    uphill = jnp.sum(force * (solution - state.solution)) > 0
-    inertia = jnp.minimum((state.momentum - 1) / momentum, _MOST_INERTIA) * ~uphill
-    reference = inside(solution + inertia * (solution - state.solution))
-    return State(
-        solution=solution,
-        reference=reference,
-        last_reference=state.reference,
-        last_gradient=gradient,
-        momentum=momentum,
-        stride=stride,
-        weight=state.weight * growth,
-        overflow=overflow,
-        wirelength=length,
-    )
-
-
-def _burst(charges: System, free: Array, growth: Array, state: State) -> State:
-    return jax.lax.fori_loop(0, _BURST, lambda _, state: step(charges, free, growth, state), state)
-
-
-burst = Compiled(_burst)
-one_step = Compiled(step)
-
-
-def initial_state(position: np.ndarray, weight: float) -> State:
-    position = position.astype(np.float32)
-    one = np.float32(1)
+def initial_state(system: System, position: np.ndarray, held: np.ndarray | bool = False) -> State:
+    held = np.reshape(held, (-1, 1))
+    position = np.where(held, position, position.clip(system.low, system.high)).astype(np.float32)
     state = State(
-        solution=position,
-        reference=position,
-        last_reference=position,
-        last_gradient=position,
-        momentum=one,
-        stride=one,
-        weight=one * weight,
-        overflow=one,
-        wirelength=one,
+        solution=position.flatten(),
+        reference=position.flatten(),
+        last_reference=position.flatten(),
+        gradient=np.zeros(position.size, np.float32),
+        low=np.where(held, position, system.low).ravel(),
+        high=np.where(held, position, system.high).ravel(),
+        pins=system.pins.repeat(2),
+        charge=system.charge.repeat(2),
+        pace=kernels.record(_PACE),
     )
-    return to_device(state)
+    state.pace.momentum = 1
+    return state
 
 
-class GlobalPlacer:
-    """The movable nodes of one design, with their fillers. Stages share one compiled step."""
+def spread(
+    system: System, position: np.ndarray, stage: Stage, supervisor: Supervisor, held: np.ndarray | bool = False
+) -> Spread:
+    """Run one stage. It hurries as much as a time limit demands, or after a signal; if in vain, it raises `Overdue`."""
+    state = initial_state(system, position, held)
+    at = state.reference.reshape(-1, 2)
+    pull, push = np.zeros((2, *at.shape), np.float32)
+    overflow = charges.push(system.points, system.boxes, system.fields, at, push)
+    side_by_side = kernels.own_cores() > 1 and len(at) > _TWO_THREADS
+    weight = stage.first_weight
+    shortest = None
+    length = 0.0
+    steps = 0
+    watch = Stopwatch()
+    while weight < stage.last_weight:
+        if supervisor.spare < 0:
+            raise Overdue
+        smoothing = _SMOOTHING * 10 ** (_SMOOTHING_DECADES * min(1, overflow / system.cell_area))
+        pulling = kernels.pool().submit(springs.pull, system.springs, at, smoothing, pull) if side_by_side else None
+        overflow = charges.push(system.points, system.boxes, system.fields, at, push)
+        length = pulling.result() if pulling else springs.pull(system.springs, at, smoothing, pull)
+        advance(state, pull.ravel(), push.ravel(), smoothing, weight * system.stiffness)
+        steps += 1
+        growth = _growth(stage, weight, watch.seconds / steps, supervisor)
+        if weight > _SETTLED and growth > 1.001 * stage.growth**_LATE_PACE:
+            if shortest is None or length < shortest.wirelength:
+                shortest = Spread(state.solution.reshape(-1, 2).copy(), length)
+            if length > _SCATTERED * shortest.wirelength:
+                return shortest
+        weight *= growth
+    return Spread(state.solution.reshape(-1, 2), length)
 
-    def __init__(self, design: Design, seed: int, supervisor: Supervisor, inflation: np.ndarray | None = None) -> None:
-        self._design = design
-        self._supervisor = supervisor
-        charges, self._frame = system.build(design, inflation)
-        self._charges = charges
-        self._random = np.random.default_rng(seed)
-        self._position = self._centred()
-        self._step_seconds = 0.0
 
-    def _centred(self) -> np.ndarray:
-        """The nodes in the middle, and the fillers anywhere."""
-        shape = np.array(self._charges.background.shape)
-        nodes = len(self._frame.nodes)
-        position = self._random.random(self._charges.half.shape) * shape
-        position[:nodes] = shape * self._random.normal(0.5, 0.001, (nodes, 2))
-        position[-1] = 0
-        return position
+def _growth(stage: Stage, weight: float, step_seconds: float, supervisor: Supervisor) -> float:
+    """The stage's own pace, or that which ends it in time."""
+    growth = stage.growth ** (_LATE_PACE if weight > _SETTLED else 1)
+    turn = min(max(weight, _SETTLED), stage.last_weight)
+    steps_left = (math.log(turn / weight) + math.log(stage.last_weight / turn) / _LATE_PACE) / math.log(stage.growth)
+    seconds = supervisor.remaining
+    if supervisor.interrupted:
+        growth = _HURRIED_GROWTH
+        seconds = min(seconds, _PATIENCE_SECONDS)
+        steps_left = math.log(stage.last_weight / weight) / math.log(growth)
+    haste = max(1, steps_left * step_seconds / max(seconds, 1e-9))
+    return math.exp(min(haste * math.log(growth), math.log(_FASTEST_GROWTH)))
 
-    @property
-    def corners(self) -> np.ndarray:
-        """Of all the design's nodes."""
-        nodes, origin, pitch = self._frame
-        corners = self._design.position.copy()
-        size = self._design.size[nodes]
-        corners[nodes] = np.clip(
-            origin + self._position[: len(nodes)] * pitch - size / 2, origin, self._design.core[2:] - size
-        )
-        return corners
 
-    def put(self, corners: np.ndarray, chosen: np.ndarray) -> None:
-        """Move the chosen nodes to their corners."""
-        nodes, origin, pitch = self._frame
-        centres = ((corners + self._design.size / 2 - origin) / pitch)[nodes]
-        self._position[: len(nodes)][chosen[nodes]] = centres[chosen[nodes]]
+@kernel
+def advance(state: State, pull: np.ndarray, push: np.ndarray, smoothing: float, weight: float) -> None:
+    """One step from the forces at the reference point, which it uses up."""
+    solution, reference, last_reference, gradient, low, high, pins, charge, pace = state
+    sharpness = np.float32(1 / smoothing)
+    price = np.float32(weight)
+    for entry in range(len(pull)):
+        force = pull[entry] + price * push[entry] if low[entry] < high[entry] else np.float32(0)
+        own = force / (pins[entry] * sharpness + price * charge[entry] + np.float32(1e-20))
+        pull[entry] = force
+        push[entry] = own - gradient[entry]
+        gradient[entry] = own
+    for entry in range(len(pull)):
+        last_reference[entry] -= reference[entry]
+    stride = np.sqrt(_dot(last_reference, last_reference) / (_dot(push, push) + 1e-20))
+    pace.stride = _FIRST_STRIDE if pace.momentum == 1 else min(max(stride, 0.01), 2 * pace.stride)
+    own_stride = np.float32(pace.stride)
+    for entry in range(len(pull)):
+        moved = _between(reference[entry] - own_stride * gradient[entry], low[entry], high[entry])
+        push[entry] = moved - solution[entry]
+        solution[entry] = moved
+    momentum = (1 + np.sqrt(1 + 4 * pace.momentum**2)) / 2
+    # Undamped, a cluster of macros can swing further with every step until the whole placement is scattered.
+    is_uphill = _dot(pull, push) > 0
+    inertia = np.float32(0 if is_uphill else min((pace.momentum - 1) / momentum, _MOST_INERTIA))
+    pace.momentum = momentum
+    for entry in range(len(pull)):
+        last_reference[entry] = reference[entry]
+        reference[entry] = _between(solution[entry] + inertia * push[entry], low[entry], high[entry])
 
-    def spread_from_nothing(self, stage: Stage, starts: int) -> None:
-        """Keep the shortest of several runs. With a time limit, there are as many as fit."""
-        supervisor = self._supervisor
-        best = (np.inf, self._position)
-        runs = 0
-        while True:
-            began = supervisor.watch.seconds
-            runs = runs + 1
-            try:
-                best = min(best, (self.spread(stage, hold_macros=False), self._position), key=lambda run: run[0])
-            except Overdue:
-                if runs == 1:
-                    raise
-            taken = supervisor.watch.seconds - began
-            if supervisor.interrupted or (taken > supervisor.remaining if supervisor.watch.limit else runs >= starts):
-                break
-            self._position = self._centred()
-        self._position = best[1]
 
-    def spread(self, stage: Stage, hold_macros: bool) -> float:
-        """Run one stage, and return the wirelength in bins.
+@kernels.leaf_kernel
+def _between(value: float, low: float, high: float) -> float:
+    value = value if value > low else low
+    return value if value < high else high
 
-        It hurries as much as a time limit demands, or after a signal. If that is not enough, it raises `Overdue`.
-        """
-        supervisor = self._supervisor
-        free = np.ones((len(self._position), 1), np.float32)
-        free[: len(self._frame.nodes), 0] = ~(self._design.macro[self._frame.nodes] & hold_macros)
-        free[-1] = 0
-        charges = to_device(system.with_slack(self._charges, stage.slack))
-        state = initial_state(self._position, stage.first_weight)
-        advance, steps = (one_step, 1) if supervisor.watch.limit and len(free) > _LARGE else (burst, _BURST)
-        shortest = None
-        while (weight := float(state.weight)) < stage.last_weight:
-            if supervisor.spare < 0:
-                raise Overdue
-            growth = self._growth(stage, weight)
-            watch = Stopwatch()
-            state = jax.block_until_ready(advance(charges, free, np.float32(growth), state))
-            self._step_seconds = watch.seconds / steps
-            if weight > _SETTLED and growth > stage.growth**_LATE_PACE:
-                shortest = min(shortest or state, state, key=lambda own: float(own.wirelength))
-                if float(state.wirelength) > _SCATTERED * float(shortest.wirelength):
-                    state = shortest
-                    break
-        self._position = np.array(state.solution, float)
-        return float(state.wirelength)
 
-    def _growth(self, stage: Stage, weight: float) -> float:
-        """The stage's own pace, or that which ends it in time."""
-        growth = stage.growth ** (_LATE_PACE if weight > _SETTLED else 1)
-        turn = min(max(weight, _SETTLED), stage.last_weight)
-        steps_left = (math.log(turn / weight) + math.log(stage.last_weight / turn) / _LATE_PACE) / math.log(
-            stage.growth
-        )
-        seconds = self._supervisor.remaining
-        if self._supervisor.interrupted:
-            growth = _HURRIED_GROWTH
-            seconds = min(seconds, _PATIENCE_SECONDS)
-            steps_left = math.log(stage.last_weight / weight) / math.log(growth)
-        haste = max(1, steps_left * self._step_seconds / max(seconds, 1e-9))
-        return math.exp(min(haste * math.log(growth), math.log(_FASTEST_GROWTH)))
+@kernel
+def _dot(first: np.ndarray, second: np.ndarray) -> float:
+    """In lanes of its own, as a library's sum depends on the number of cores."""
+    sums = np.zeros(64, np.float32)
+    for start in range(0, len(first), len(sums)):
+        for lane in range(np.uint64(min(len(sums), len(first) - start))):
+            sums[lane] += first[np.uint64(start) + lane] * second[np.uint64(start) + lane]
+    return sums.sum()

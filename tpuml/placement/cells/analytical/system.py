@@ -1,56 +1,28 @@
-"""A design as charges and springs of fixed shape. Lengths are in bins, and positions are centres."""
+"""A design as charges and springs. Lengths are in bins, and positions are centres."""
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.fft import dct
+from scipy.fft import next_fast_len
 
-from tpuml.core.runtime.padding import AnyArray
+from tpuml.placement import orientations, shapes
+from tpuml.placement.cells.analytical import charges, springs
+from tpuml.placement.cells.analytical.charges import Boxes, Fields, Points
+from tpuml.placement.cells.analytical.springs import Springs
 from tpuml.placement.metrics.raster import coverage
+from tpuml.placement.rules import NOWHERE
 from tpuml.placement.types import Design, Placement
 
 _LARGEST_NET = 512
 """Nets with more pins pull too weakly on any one cell to matter."""
-_INTERLEAVED = 256
 _BINS = (32, 1024)
 _CELLS_PER_BIN = 0.7
 _BINS_PER_CELL = 4
 _FILLERS_PER_CELL = 3
 _LARGE = 2.5
 """Nodes at least this many bins tall are spread over the bins that they cover; the rest are rows of point charges."""
-_MOST_LARGE = 20_000
-
-
-class System(NamedTuple):
-    """Nodes are the movable ones, then fillers that take up the white space, then the origin."""
-
-    pin_node: AnyArray
-    """A fixed pin belongs to the origin."""
-    pin_net: AnyArray
-    pin_offset: AnyArray
-    """As x, y, -x and -y."""
-    net_weight: AnyArray
-    half: AnyArray
-    charge: AnyArray
-    pins: AnyArray
-    """The weight of the nets on each node."""
-    point_node: AnyArray
-    point_shift: AnyArray
-    point_charge: AnyArray
-    point_is_filler: AnyArray
-    large: AnyArray
-    large_density: AnyArray
-    background: AnyArray
-    """The charge of whatever blocks each bin."""
-    target: AnyArray
-    cell_area: AnyArray
-    stiffness: AnyArray
-    """The weight of the nets on one bin's worth of cells."""
-    cosines: tuple[AnyArray, ...]
-    """The orthonormal cosine transform along each axis."""
-    cosine_slopes: tuple[AnyArray, ...]
-    compliance: AnyArray
-    """The potential that a unit of charge makes at each frequency."""
+_FENCE_FIELDS = 4
+"""Fences share so many fields. They do not overlap, and each node is held to the box around its own."""
 
 
 class Frame(NamedTuple):
@@ -59,114 +31,191 @@ class Frame(NamedTuple):
     nodes: np.ndarray
     origin: np.ndarray
     pitch: np.ndarray
+    shape: tuple[int, int]
+
+    def covered(self, boxes: np.ndarray) -> np.ndarray:
+        """The share of each bin that boxes of the design cover."""
+        low, high = np.hsplit((boxes - np.tile(self.origin, 2)) / np.tile(self.pitch, 2), 2)
+        return coverage(low, high, self.shape).clip(0, 1)
 
 
-def build(design: Design, inflation: np.ndarray | None = None) -> tuple[System, Frame]:
-    """`inflation` multiplies each node's area, to thin out congested places."""
+class System(NamedTuple):
+    """Nodes are the movable ones, then fillers of the white space, then the origin, which has all fixed pins."""
+
+    frame: Frame
+    springs: Springs
+    points: Points
+    boxes: Boxes
+    fields: Fields
+    low: np.ndarray
+    high: np.ndarray
+    """Between these, each node's centre stays."""
+    is_macro: np.ndarray
+    zone: np.ndarray
+    """0, or 1 more than the number of the node's fence. Each zone has fillers of its own."""
+    charge: np.ndarray
+    pins: np.ndarray
+    """The weight of the nets on each node."""
+    cell_area: float
+    stiffness: float
+    """The weight of the nets on one bin's worth of cells."""
+    upright_offset: np.ndarray
+    """The springs' offsets, if all nodes have orientation N."""
+
+
+def build(design: Design) -> System:
     nodes = np.flatnonzero(design.movable)
-    extent = design.core[2:] - design.core[:2]
     macro = design.macro[nodes]
-    size = (design.size + 2 * design.margin)[nodes]
-    area = size.prod(axis=1) * (1 if inflation is None else np.where(macro, 1, inflation[nodes]))
-    cell_area = area[~macro].sum()
+    low, high = np.hsplit(Placement(design, np.zeros_like(design.size), 0 * design.orientation).claimed[nodes], 2)
+    size = high - low
+    size[~macro, 0] += 2 * design.padding * (design.rows.site.min() if design.rows else 0)
+    frame = _frame(design, nodes, size.prod(axis=1), macro)
+    size = size / frame.pitch
+    area = size.prod(axis=1)
+    region = np.full(len(nodes), NOWHERE) if design.region_of is None else design.region_of[nodes]
+    fences = [index for index, own in enumerate(design.regions) if own.kind == "fence" and index in region]
+    zone = np.where(np.isin(region, fences), 1 + np.searchsorted(fences, region), 0)
+    field_of_zone = np.append(0, 1 + np.arange(len(fences)) % _FENCE_FIELDS)
+
+    for_cells, for_macros = _free(design, frame)
+    capacity, macro_excess = np.zeros((2, field_of_zone.max() + 1, *frame.shape), np.float32)
+    charge = area.copy()
+    fillers = []
+    for own_zone, own_region in enumerate([NOWHERE, *fences]):
+        open_share = 1 - frame.covered(design.barred_to(own_region))
+        free = np.minimum(for_cells, open_share)
+        cell_area = area[(zone == own_zone) & ~macro].sum()
+        room = max(free.sum() - area[(zone == own_zone) & macro].sum(), 1e-9)
+        target = min(1, max(design.density, 1.01 * cell_area / room, 1e-3))
+        charge[(zone == own_zone) & macro] *= target
+        capacity[field_of_zone[own_zone]] += target * free
+        macro_excess[field_of_zone[own_zone]] += target * (free - np.minimum(for_macros, open_share))
+        fillers.append(int(max(0, target * room - cell_area)))
+
+    region = np.concatenate([region, np.repeat([NOWHERE, *fences], fillers), [NOWHERE]])
+    zone = np.concatenate([zone, np.repeat(np.arange(len(fillers)), fillers), [0]])
+    charge = np.concatenate([charge, np.ones(sum(fillers)), [0]])
+    size = np.concatenate([size, np.ones((sum(fillers), 2)), [[0, 0]]])
+    is_macro = np.pad(macro, (0, sum(fillers) + 1))
+    field = field_of_zone[zone]
+    large = np.flatnonzero((size[:, 1] >= _LARGE) | (is_macro & macro_excess.any()))
+    compliance = charges.compliance(frame.shape)
+    bundles, pins = _springs(design, frame, len(size))
+    cell_area = max(area[~macro].sum(), 1e-9)
+    low, high = _bounds(design, frame, region, np.concatenate([design.size[nodes] / frame.pitch, size[len(nodes) :]]))
+    return System(
+        frame=frame,
+        springs=bundles,
+        points=_points(size, charge, field * np.prod(frame.shape), large, len(nodes)),
+        boxes=Boxes(
+            node=large.astype(np.uint32),
+            half=(size[large] / 2).astype(np.float32),
+            density=(charge[large] / np.maximum(size[large].prod(axis=1), 1e-9)).astype(np.float32),
+            field=field[large].astype(np.uint32),
+            is_macro=is_macro[large],
+        ),
+        fields=Fields(
+            capacity, compliance, charges.slopes(macro_excess[: len(capacity) * macro_excess.any()], compliance)
+        ),
+        low=low,
+        high=high,
+        is_macro=is_macro,
+        zone=zone,
+        charge=charge.astype(np.float32),
+        pins=pins.astype(np.float32),
+        cell_area=cell_area,
+        stiffness=max(pins[: len(nodes)][~macro].sum(), 1) / cell_area,
+        upright_offset=bundles.offset,
+    )
+
+
+def grown(system: System, growth: np.ndarray | float) -> System:
+    """Small nodes with their charges grown by these shares, as far as the fillers of their zone can make up for it."""
+    points = system.points
+    nodes = len(system.frame.nodes)
+    is_point = np.bincount(points.node, minlength=len(system.charge)) > 0
+    is_filler = np.arange(len(is_point)) >= nodes
+    growth = np.pad(np.broadcast_to(growth, nodes), (0, len(is_point) - nodes)) * is_point
+    wanted, spare = (np.bincount(system.zone, system.charge * share) + 1e-9 for share in (growth, is_filler))
+    moved = np.minimum(wanted, 0.9 * spare)
+    factor = np.where(is_filler, 1 - (moved / spare)[system.zone], 1 + growth * (moved / wanted)[system.zone])
+    factor = factor.astype(np.float32)
+    return system._replace(
+        charge=system.charge * factor, points=points._replace(charge=points.charge * factor[points.node])
+    )
+
+
+def facing(system: System, orientation: np.ndarray) -> System:
+    """With the pins of the design's nodes as they lie in these orientations, none of which is turned."""
+    nodes = system.frame.nodes
+    signs = np.ones((len(system.charge), 2), np.float32)
+    signs[: len(nodes)] = orientations.signs(orientation[nodes])
+    offset = system.upright_offset * signs[system.springs.node].reshape(system.upright_offset.shape)
+    return system._replace(springs=system.springs._replace(offset=offset))
+
+
+def _frame(design: Design, nodes: np.ndarray, area: np.ndarray, macro: np.ndarray) -> Frame:
+    extent = design.core[2:] - design.core[:2]
     cells = np.count_nonzero(~macro)
-    spare = max(extent.prod() - area.sum(), 0)
     bin_area = max(
-        _CELLS_PER_BIN * cell_area / cells,
-        spare / (_FILLERS_PER_CELL * cells),
+        _CELLS_PER_BIN * area[~macro].sum() / cells,
+        (extent.prod() - area.sum()) / (_FILLERS_PER_CELL * cells),
         extent.prod() / min(_BINS_PER_CELL * cells, _BINS[1] ** 2),
     )
-    shape = np.ceil(extent / np.sqrt(bin_area) / 8).astype(int).clip(_BINS[0] // 8, 2 * _BINS[1] // 8) * 8
-    frame = Frame(nodes, design.core[:2], extent / shape)
-    size = size / frame.pitch
-    area = area / frame.pitch.prod()
-    cell_area = cell_area / frame.pitch.prod()
-
-    blocked = _blocked(design, frame, tuple(shape))
-    room = max(shape.prod() - blocked.sum() - area[macro].sum(), 1e-9)
-    target = min(1, max(design.density, 1.01 * cell_area / room))
-    fillers = int(max(0, target * room - cell_area))
-    charge = np.concatenate([np.where(macro, target, 1) * area, np.ones(fillers), [0]])
-    size = np.concatenate([size, np.ones((fillers, 2)), [[0, 0]]])
-
-    tallest = np.argsort(-size[:, 1], kind="stable")[:_MOST_LARGE]
-    large = tallest[size[tallest, 1] >= _LARGE]
-    points = np.round(size[:, 0]).astype(int).clip(1)
-    points[large] = 0
-    point_node = np.repeat(np.arange(len(size)), points)
-    along = (np.arange(len(point_node)) - (np.cumsum(points) - points)[point_node] + 0.5) / points[point_node] - 0.5
-    cosines = tuple(dct(np.eye(bins), norm="ortho", axis=0) for bins in shape)
-    springs = _springs(design, frame, len(size))
-    cell_area = max(cell_area, 1e-9)
-    system = System(
-        **springs,
-        half=size / 2,
-        charge=charge,
-        point_node=point_node,
-        point_shift=along * size[point_node, 0],
-        point_charge=charge[point_node] / points[point_node],
-        point_is_filler=point_node >= len(nodes),
-        large=large,
-        large_density=charge[large] / np.maximum(size[large].prod(axis=1), 1e-9),
-        background=target * blocked,
-        target=np.array(target),
-        cell_area=np.array(cell_area),
-        stiffness=np.array(max(springs["pins"][: len(nodes)][~macro].sum(), 1) / cell_area),
-        cosines=cosines,
-        cosine_slopes=tuple(np.gradient(np.pad(waves, ((0, 0), (1, 1)), "edge"), axis=1)[:, 1:-1] for waves in cosines),
-        compliance=_compliance(shape),
+    columns, rows = (
+        next_fast_len(int(bins), real=True) for bins in np.ceil(extent / np.sqrt(bin_area)).clip(_BINS[0], 2 * _BINS[1])
     )
-    return system, frame
+    return Frame(nodes, design.core[:2], extent / (columns, rows), (columns, rows))
 
 
-def with_slack(system: System, slack: float) -> System:
-    """Point charges grown by this share, as far as the fillers can make up for it."""
-    filler = system.point_is_filler
-    cells = system.point_charge[~filler].sum()
-    fillers = system.point_charge[filler].sum()
-    moved = min(slack * cells, 0.9 * fillers)
-    factor = np.where(filler, 1 - moved / (fillers or 1), 1 + moved / (cells or 1))
-    charge = system.charge.copy()
-    charge[system.point_node] *= factor
-    return system._replace(charge=charge, point_charge=system.point_charge * factor)
+def _free(design: Design, frame: Frame) -> tuple[np.ndarray, np.ndarray]:
+    """The share of each bin that is open to cells, and to macros."""
+    unblocked = 1 - frame.covered(Placement.given(design).claimed[design.blocks])
+    barring_cells = np.concatenate([shapes.NO_BOXES, *(area.boxes for area in design.areas if area.cell_share == 0)])
+    barring_macros = np.concatenate([shapes.NO_BOXES, *(area.boxes for area in design.areas if area.bars_macros)])
+    for_cells = np.minimum(unblocked, 1 - frame.covered(barring_cells))
+    if design.rows:
+        for_cells = np.minimum(for_cells, frame.covered(design.rows.boxes))
+    for_macros = np.minimum(unblocked, 1 - frame.covered(barring_macros))
+    return for_cells, for_macros if abs(for_macros - for_cells).max() > 1e-6 else for_cells
 
 
-def _compliance(shape: np.ndarray) -> np.ndarray:
-    curvature = np.add.outer(*((np.pi * np.arange(bins) / bins) ** 2 for bins in shape))
-    curvature[0, 0] = np.inf
-    return 1 / curvature
+def _bounds(design: Design, frame: Frame, region: np.ndarray, size: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    boxes = np.array([*(shapes.around(own.boxes) for own in design.regions), design.core])
+    boxes = ((boxes - np.tile(frame.origin, 2)) / np.tile(frame.pitch, 2)).clip(0, np.tile(frame.shape, 2))[region]
+    middle = (boxes[:, :2] + boxes[:, 2:]) / 2
+    low = np.minimum(boxes[:, :2] + size / 2, middle).astype(np.float32)
+    high = np.maximum(boxes[:, 2:] - size / 2, middle).astype(np.float32)
+    low[-1] = high[-1] = 0
+    return low, high
 
 
-def _blocked(design: Design, frame: Frame, shape: tuple[int, ...]) -> np.ndarray:
-    given = Placement.given(design)
-    blocks = design.blocks
-    low = (design.position - design.margin - frame.origin)[blocks] / frame.pitch
-    blocked = coverage(low, low + (given.size + 2 * design.margin)[blocks] / frame.pitch, shape)
-    if rows := design.rows:
-        low = (np.column_stack([rows.x, rows.y]) - frame.origin) / frame.pitch
-        rowless = 1 - coverage(low, low + np.column_stack([rows.site * rows.sites, rows.height]) / frame.pitch, shape)
-        blocked = np.maximum(blocked, rowless)
-    return blocked.clip(0, 1)
+def _points(size: np.ndarray, charge: np.ndarray, first_bin: np.ndarray, large: np.ndarray, nodes: int) -> Points:
+    count = np.round(size[:, 0]).astype(int).clip(1)
+    count[large] = 0
+    node = np.repeat(np.arange(len(size)), count)
+    along = (np.arange(len(node)) - (np.cumsum(count) - count)[node] + 0.5) / count[node] - 0.5
+    return Points(
+        node=node.astype(np.uint32),
+        shift=(along * size[node, 0]).astype(np.float32),
+        charge=(charge[node] / count[node]).astype(np.float32),
+        first_bin=first_bin[node].astype(np.int32),
+        first_filler=int(count[:nodes].sum()),
+    )
 
 
-def _springs(design: Design, frame: Frame, count: int) -> dict[str, np.ndarray]:
-    """The fields of a system that describe its nets."""
+def _springs(design: Design, frame: Frame, count: int) -> tuple[Springs, np.ndarray]:
+    """With the weight of the nets on each node."""
     nets = design.nets
     nets = nets.select(
         (design.movable | design.anchors)[nets.node] & (np.diff(nets.first) <= _LARGEST_NET)[nets.of_pin]
     )
     index = np.full(len(design.names), count - 1)
-    net = nets.of_pin
     index[frame.nodes] = np.arange(len(frame.nodes))
     fixed_at = Placement.given(design).pin_positions(nets) - frame.origin
-    offset = np.where(design.movable[nets.node, None], nets.offset, fixed_at) / frame.pitch
-    weight = nets.weight / (nets.weight.mean() if len(net) else 1)
-    # Neighbouring pins belong to different nets, so that one sum need not wait for another.
-    order = np.lexsort((np.arange(len(net)) - nets.first[net], net // _INTERLEAVED))
-    return {
-        "pin_node": index[nets.node[order]],
-        "pin_net": net[order],
-        "pin_offset": np.hstack([offset, -offset])[order],
-        "net_weight": weight,
-        "pins": np.bincount(index[nets.node], weight[net], count),
-    }
+    nets = nets._replace(
+        node=index[nets.node],
+        offset=np.where(design.movable[nets.node, None], nets.offset, fixed_at) / frame.pitch,
+        weight=nets.weight / (nets.weight.mean() if len(nets.weight) else 1),
+    )
+    return springs.bundled(nets), np.bincount(nets.node, nets.weight[nets.of_pin], count)
