@@ -91,8 +91,6 @@ class Settings(Training):
     explore: Literal["choices", "leanings"] = "choices"
     """Where the local network's noise goes: to single choices, which trains the encoder, or to the graph's leanings,
     which trains only their head. The second is a short stage after the first."""
-    leaning_noise: Positive = 0.3
-    """The deviation of that noise on each leaning. More finds habits that lie far from the present one."""
     norm_penalty: NonNegative = 0.02
     """Weight of the mean squared logit."""
 

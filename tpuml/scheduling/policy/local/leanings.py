@@ -22,6 +22,8 @@ NAMES = (
 )
 """The first four are added to the priority, in proportion to those traits of each task."""
 COUNT = len(NAMES)
+DEVIATION = 0.3
+"""Of the noise on each leaning in training."""
 
 
 def tilted(instance: Instance, coefficients: np.ndarray, leanings: np.ndarray) -> np.ndarray:

@@ -31,7 +31,6 @@ class LocalPolicy(Policy):
         self.module = Encoder(settings.network, features_version)
         self.precision = settings.precision
         self._explore = settings.explore
-        self._deviation = settings.leaning_noise
 
     def bucket(
         self, tasks: int, edges: int, read: Callable[[], Instance], stored: Stored | None = None
@@ -75,9 +74,9 @@ class LocalPolicy(Policy):
         if self._explore == "leanings":
             noise = np.random.default_rng(seeds).normal(size=(count, leanings.COUNT))
             samples = simulator.draw(
-                instance, _tilted(instance, outputs, self._deviation * noise), streams, np.zeros(count)
+                instance, _tilted(instance, outputs, leanings.DEVIATION * noise), streams, np.zeros(count)
             )
-            gradient[0, SIGNALS:] = weigh(samples) @ noise / self._deviation
+            gradient[0, SIGNALS:] = weigh(samples) @ noise / leanings.DEVIATION
         else:  # the simulator gives the exact gradient of the choices that mattered
             samples = simulator.draw(
                 instance, _coefficients(instance, outputs)[None], streams, np.ones(count), gradient=True
