@@ -113,7 +113,7 @@ class Searcher:
             tried.append((congestion.of(placement), placement))
             if tried[-1][0] <= limit or supervisor.interrupted or supervisor.remaining < watch.seconds:
                 break
-            inflation = congestion.inflated(placement, inflation, limit)
+            inflation = congestion.inflated(placement, inflation, congestion.AIM * limit)
         return min(tried, key=lambda entry: entry[0])[1]
 
     def _macros(self, design: Design, inflation: np.ndarray | None = None) -> Placement:

@@ -4,8 +4,10 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.placement.chips import cells, read, text
 from tpuml import placement
-from tpuml.placement.cells import rows
+from tpuml.core.runtime.supervisor import Supervisor
+from tpuml.placement.cells import detailed, rows
 from tpuml.placement.rules import Rows
 
 
@@ -20,3 +22,14 @@ def test_cells_of_any_height_are_legalised_on_split_rows(chip, seed, spread):
     design = replace(chip, size=size, macro=np.zeros_like(chip.macro), rows=split, core=split.box)
     position = np.where(design.fixed[:, None], design.position, random.random(size.shape) * spread * split.box[2:])
     assert placement.score(rows.legalise(placement.Placement(design, position, design.orientation))).faults == []
+
+
+def test_tall_cells_move_in_detailed_placement(write):
+    design = read(write, text(*cells(40, "flop"), *cells(40)))
+    scattered = np.where(
+        design.fixed[:, None], design.position, np.random.default_rng(0).random(design.size.shape) * 18
+    )
+    start = rows.legalise(placement.Placement(design, scattered, design.orientation))
+    refined = detailed.refine(start, 0, Supervisor())
+    assert refined.legal
+    assert refined.full_hpwl < start.full_hpwl / 3

@@ -18,11 +18,11 @@ from tpuml.placement.metrics.wirelength import hpwl
 from tpuml.placement.types import Placement
 
 _ROUNDS = 60
-_HOT = 0.7
+_HOT = 0.4
 """The first temperature, as a share of a typical cell's side."""
-_MOVES_PER_CELL = 300
+_MOVES_PER_CELL = 100
 _MOST_MOVES_PER_CELL = 1200
-_AFFORDABLE_MOVES = 1.6e7
+_AFFORDABLE_MOVES = 5e6
 _CELLS_PER_BAND = 40_000
 _SECONDS_PER_PIN = 3e-7
 """About what it takes to set the search up, and again to judge its result."""
@@ -52,31 +52,37 @@ def _refined(placement: Placement, party: Party, seed: int, supervisor: Supervis
     if not len(cells.node):
         return placement
     wires = wiring(placement, sites, cells)
-    movable = np.flatnonzero(cells.height == 1)
     tiles = _tiles(sites, cells, 0 if keep_spread else design.density)
     moves = np.clip(_AFFORDABLE_MOVES / len(cells.node), _MOVES_PER_CELL, _MOST_MOVES_PER_CELL) / _ROUNDS
     unit = np.sqrt(cells.width.mean() * sites.width * sites.height) * np.mean(wires.weight if len(wires.weight) else 1)
-    bands = max(2, len(movable) // _CELLS_PER_BAND, cores() if watch.limit else 0)
+    bands = max(2, len(cells.node) // _CELLS_PER_BAND, cores() if watch.limit else 0)
     budget = Budget(supervisor, _ROUNDS, until=0.95)
     random = np.random.default_rng(seed)
-    while budget.remains and len(movable):
+    while budget.remains:
         # Bands are equally full, end on the edges of tiles, and wrap around from the top row to the bottom one.
-        tile_row = cells.row[movable] // TILE_ROWS
-        share = np.cumsum(np.bincount(tile_row, minlength=len(tiles.allowance))) / len(movable)
+        tile_row = cells.row // TILE_ROWS
+        share = np.cumsum(np.bincount(tile_row, minlength=len(tiles.allowance))) / len(cells.node)
         band_of_row = np.repeat(((share + random.random()) % 1 * bands).astype(np.int64), TILE_ROWS)
         temperature = unit * _HOT * max(0, 1 - budget.progress / 0.93) ** 1.5
         streams = kernels.streams(bands, seed, budget.stage)
         effort = moves / (4 if budget.is_timed else 1)
-        band_of_cell = band_of_row[cells.row[movable]]
+        band_of_cell = band_of_row[cells.row]
         jobs = [
-            (movable[band_of_cell == band], band_of_row == band, effort, temperature, streams[band], supervisor.halt)
+            (
+                np.flatnonzero(band_of_cell == band),
+                band_of_row == band,
+                effort,
+                temperature,
+                streams[band],
+                supervisor.halt,
+            )
             for band in range(bands)
         ]
         supervisor.run(lambda job: sweep(sites, cells, wires.private(), tiles, *job), jobs)
         wires.follow(sites, cells)
         budget.advance()
     if not supervisor.stopped:
-        matching.rematch(sites, cells, wires, movable, supervisor)
+        matching.rematch(sites, cells, wires, np.flatnonzero(cells.height == 1), supervisor)
     return site_grid.apply(placement, sites, cells, wires.mirrored)
 
 
@@ -109,16 +115,17 @@ def _tiles(sites: Sites, cells: Cells, density: float) -> Tiles:
 
 @kernel
 def _occupy(sites: Sites, cells: Cells) -> np.ndarray:
-    """Mark the cells' sites; tall cells stay put, so theirs are blocked. Returns whether each found its own free."""
+    """Mark the cells' sites. Returns whether each found its own free."""
     fits = np.ones(len(cells.node), np.bool_)
     for cell in range(len(cells.node)):
         row = cells.row[cell]
         site = cells.site[cell]
-        for _ in range(cells.height[cell]):
+        for step in range(cells.height[cell]):
             own = sites.owner[row, site : site + cells.width[cell]]
             if row < 0 or site < 0 or len(own) < cells.width[cell] or np.any(own != FREE):
                 fits[cell] = False
                 break
-            own[:] = cell if cells.height[cell] == 1 else BLOCKED
+            own[:] = cell
+            fits[cell] &= row == cells.row[cell] + step  # moves take a cell's rows to follow each other
             row = sites.above[row]
     return fits

@@ -86,9 +86,8 @@ def _filled(placement: Placement, party: Party, settled: np.ndarray, idle: np.nd
 
 def _runs(sites: Sites) -> tuple[np.ndarray, np.ndarray]:
     """Where the runs of free sites start and stop, with the sites of all rows counted on."""
-    row, edge = np.nonzero(np.diff(sites.owner == FREE, axis=1, prepend=False, append=False))
-    place = row * sites.per_row + edge
-    return place[::2].copy(), place[1::2].copy()
+    _, row, start, stop = site_grid.segments(sites)
+    return row * sites.per_row + start, row * sites.per_row + stop
 
 
 def _run_at(start: np.ndarray, place: np.ndarray) -> np.ndarray:

@@ -1,10 +1,11 @@
 """The mixed-size flow: global placement, legal macros, the cells around them, rows, and detailed placement."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -12,40 +13,45 @@ from tpuml.core.runtime import kernels
 from tpuml.core.runtime.clock import Stopwatch
 from tpuml.core.runtime.supervisor import Flag, Overdue, Supervisor
 from tpuml.placement import orientations
-from tpuml.placement.cells import detailed, rows
-from tpuml.placement.cells.analytical import descent, positions, system
+from tpuml.placement.cells import detailed, drafts, rows
 from tpuml.placement.cells.analytical.descent import Stage
+from tpuml.placement.cells.drafts import Draft
 from tpuml.placement.cells.filling import evenly_spread
 from tpuml.placement.macros import alignment, mirroring, quick
 from tpuml.placement.macros.netlist import Layout, Macros, to_layout, to_placement
 from tpuml.placement.metrics import congestion
+from tpuml.placement.metrics.wirelength import hpwl
 from tpuml.placement.settings import Solving
 from tpuml.placement.types import Design, NoRoom, Placement
 
-FROM_NOTHING = Stage(first_weight=1e-5, last_weight=2, growth=1.008, slack=0.08)
-AROUND_MACROS = Stage(first_weight=1e-6, last_weight=2e-2, growth=1.03, slack=0.06)
-ALL_FREE = Stage(first_weight=3e-5, last_weight=2, growth=1.008, slack=0.08)
-CELLS_ALONE = Stage(first_weight=1e-2, last_weight=6, growth=1.012, slack=0.03)
+CLUSTERS = Stage(first_weight=1e-6, last_weight=0.02, growth=1.01, slack=0.03)
+FROM_CLUSTERS = Stage(first_weight=3e-4, last_weight=0.03, growth=1.01, slack=0.03)
+FROM_NOTHING = Stage(first_weight=1e-5, last_weight=0.03, growth=1.01, slack=0.03)
+AROUND_MACROS = Stage(first_weight=1e-6, last_weight=0.02, growth=1.03, slack=0.03)
+FROM_LAYOUT = Stage(first_weight=3e-5, last_weight=0.03, growth=1.01, slack=0.03)
+ALL_FREE = Stage(first_weight=0.01, last_weight=0.7, growth=1.014, slack=0.025)
+LARGE_HELD = Stage(first_weight=0.007, last_weight=1.5, growth=1.014, slack=0.025)
+CELLS_ALONE = Stage(first_weight=0.015, last_weight=4, growth=1.012, slack=0.01)
+_COARSE = 2.5
+_MEDIUM = 1.4
+"""The sides of the bins while the arrangement forms, and while the macros find their places, over the finest."""
+_LARGE_MACRO = 0.003
+"""Of the core's area."""
 _TWO_STARTS_BELOW = 200_000
-"""Movable nodes. The macros' arrangement, and with it the wirelength, differs by a few percent from start to start."""
+"""Movable nodes. Where the macros end, and with it the wirelength, differs by a percent or two from start to start."""
 _TALL_SLACK = 0.4
 """Cells several rows tall pack badly, so they claim this much more room."""
 _GLOBAL_SHARE = 0.8
-_ARRANGING_SHARE = 0.65
-_AROUND_SHARE = 0.25
-"""Of the time left: for global placement; of that, until the macros are decided; of that, while they are held."""
+"""Of the time left."""
 _LEGALISING = 2
 """The time kept for legalising, over that of the cheapest placement."""
+_SECONDS_PER_PIN = 6e-5
+"""With less time than this, the flow leaves out all stages that it can do without."""
 _RELIEF_ROUNDS = 6
-
-
-class _Draft(NamedTuple):
-    """A global placement."""
-
-    position: np.ndarray
-    """Of the system's nodes."""
-    layout: Layout
-    wirelength: float = 0
+_EASY = 0.3
+_ROUTABLE = 0.6
+_RELIEF = 0.9
+"""Where tracks are known, congestion is relieved towards this share of its peak, or one between those two shares."""
 
 
 def place(
@@ -79,75 +85,108 @@ def _cheapest(design: Design, netlist: Macros, start: Layout | Placement | None,
     return rows.legalise(placement, overdue) if design.standard_cells.any() else placement
 
 
+@dataclass
 class _Flow:
-    def __init__(
-        self, design: Design, netlist: Macros, options: Solving, supervisor: Supervisor, legalising: float
-    ) -> None:
-        self.design = design
-        self.netlist = netlist
-        self.options = options
-        self.supervisor = supervisor
-        self.legalising = legalising
-        self.system = system.build(design)
-        self.inflation = np.ones(len(design.names))
+    design: Design
+    netlist: Macros
+    options: Solving
+    supervisor: Supervisor
+    legalising: float
+    """Seconds to keep for it."""
 
     def run(self, start: Layout | Placement | None) -> Placement:
+        """With a time limit and no start, global placement is repeated while there is time."""
         supervisor = self.supervisor
         detailed_follows = self.options.refine and self.design.standard_cells.any()
         share = (_GLOBAL_SHARE if detailed_follows else 1) / (2 if self.options.max_congestion else 1)
+        starts = 2 if start is None and self.design.movable.sum() < _TWO_STARTS_BELOW else 1
+        if start is None and supervisor.watch.limit:
+            starts = kernels.own_cores() if starts > 1 else 1
         with supervisor.share(share, keeping=self.legalising):
-            with supervisor.share(_ARRANGING_SHARE):
-                drafts = self._arranged(start)
-            may_mirror = self.options.refine and not isinstance(start, Placement)
-            drafts = self._each(partial(self._with_legal_macros, may_mirror), drafts)
-            draft = min(self._each(self._settled, drafts), key=lambda own: own.wirelength)
+            watch = Stopwatch()
+            best = self._drafted(start, range(starts))
+            seconds = watch.seconds
+            for first in itertools.count(starts, starts):
+                if start or not supervisor.watch.limit or supervisor.interrupted or supervisor.remaining < seconds:
+                    break
+                with suppress(NoRoom, Overdue):
+                    best = min(best, self._drafted(start, range(first, first + starts)), key=_length)
         if limit := self.options.max_congestion:
-            return self._within(draft, limit)
-        return self._finished(draft)
+            return self._within(best, limit)
+        return self._finished(best)
 
-    def _arranged(self, start: Layout | Placement | None) -> list[_Draft]:
-        """Where the macros want to be. They may still overlap."""
+    def _drafted(self, start: Layout | Placement | None, numbers: range) -> Draft:
+        """The shortest of these global placements, whose macros are legal."""
         design = self.design
+        macros_stay = isinstance(start, Placement) or (start is not None and not self.options.refine)
+        is_hurried = self.supervisor.remaining < _SECONDS_PER_PIN * len(design.nets.node)
+        steps: list[tuple[float, Callable[[Any], Draft]]] = [
+            (3, partial(self._arranged, start, macros_stay, is_hurried))
+        ]
+        if not (macros_stay or is_hurried):
+            steps.append((2, self._all_free))
+            steps += [(2, self._large_held)] * bool(self._is_large.any() and not self._is_large.all())
+        steps.append((3, partial(self._around_legal_macros, macros_stay, is_hurried)))
+        found: Sequence[Any] = numbers
+        for done, (work, step) in enumerate(steps):
+            with self.supervisor.share(work / sum(own for own, _ in steps[done:])):
+                found = _each(step, found)
+        return min(found, key=_length)
+
+    def _arranged(self, start: Layout | Placement | None, macros_stay: bool, is_hurried: bool, number: int) -> Draft:
+        """Every node about where it wants to be."""
+        design = self.design
+        supervisor = self.supervisor
+        random = np.random.default_rng([self.options.seed, number])
+        if start is None and drafts.gains_from_clusters(design) and not is_hurried:
+            return self._spread(drafts.from_clusters(design, _COARSE, CLUSTERS, random, supervisor), FROM_CLUSTERS)
+        draft = drafts.centred(design, _COARSE, random)
         if start is None:
-            starts = 2 if design.movable.sum() < _TWO_STARTS_BELOW else 1
-            return self._each(lambda index: self._spread(self._centred(index), FROM_NOTHING), range(starts))
+            return self._spread(draft, replace(FROM_NOTHING, last_weight=1) if is_hurried else FROM_NOTHING)
+        if isinstance(start, Placement) and _places_cells(start):
+            return self._spread(
+                drafts.with_nodes(draft, start, design.movable, hold=True), replace(ALL_FREE, last_weight=0.03)
+            )
         given = start if isinstance(start, Placement) else to_placement(design, start)
-        places_cells = isinstance(start, Placement) and _places_cells(start)
-        draft = self._with(self._centred(0), given, design.movable if places_cells else design.macro)
-        frees_macros = self.options.refine and not isinstance(start, Placement)
-        if not places_cells:
-            with self.supervisor.share(_AROUND_SHARE if frees_macros else 1):
-                draft = self._spread(draft, AROUND_MACROS, hold_macros=True)
-        return [self._spread(draft, ALL_FREE) if frees_macros else draft]
+        draft = self._spread(drafts.with_nodes(draft, given, design.macro, hold=True), AROUND_MACROS)
+        return draft if macros_stay else self._spread(drafts.with_nodes(draft, given, design.macro), FROM_LAYOUT)
 
-    def _with_legal_macros(self, may_mirror: bool, draft: _Draft) -> _Draft:
-        design = self.design
-        layout = to_layout(mirroring.best_mirrored(self._placement(draft))) if may_mirror else draft.layout
-        legal = self.supervisor.attempt(partial(alignment.aligned, design, self.netlist, layout))
-        return self._with(draft, to_placement(design, legal), design.macro)
+    def _all_free(self, draft: Draft) -> Draft:
+        return self._relieved(self._spread(self._mirrored(drafts.regridded(draft, _MEDIUM)), ALL_FREE))
 
-    def _settled(self, draft: _Draft) -> _Draft:
-        slack = CELLS_ALONE.slack + _TALL_SLACK * _tall_share(self.design)
-        return self._spread(draft, replace(CELLS_ALONE, slack=slack), hold_macros=True)
+    def _large_held(self, draft: Draft) -> Draft:
+        """The large macros are made legal by themselves, and the small ones and the cells then make way."""
+        return self._spread(self._with_legal(self._mirrored(draft), self._is_large), LARGE_HELD)
 
-    def _finished(self, draft: _Draft) -> Placement:
-        placement = self._placement(draft)
+    def _around_legal_macros(self, macros_stay: bool, is_hurried: bool, draft: Draft) -> Draft:
+        draft = self._with_legal(draft if macros_stay else self._mirrored(draft), np.ones_like(self._is_large))
+        return self._settled(draft if is_hurried else drafts.regridded(self._relieved(draft), 1))
+
+    def _settled(self, draft: Draft) -> Draft:
+        draft = draft._replace(placement=mirroring.cells_mirrored(draft.placement))
+        return self._spread(
+            draft, replace(CELLS_ALONE, slack=CELLS_ALONE.slack + _TALL_SLACK * _tall_share(self.design))
+        )
+
+    def _finished(self, draft: Draft) -> Placement:
         if not self.design.standard_cells.any():
-            return placement
-        placement = self.supervisor.attempt(partial(rows.legalise, placement))
+            return draft.placement
+        placement = self.supervisor.attempt(partial(rows.legalise, draft.placement))
         if not self.options.refine:
             return placement
-        return detailed.refine(placement, self.options.seed, self.supervisor, keep_spread=self.inflation.max() > 1)
+        return detailed.refine(placement, self.options.seed, self.supervisor, keep_spread=draft.inflation.max() > 1)
 
-    def _within(self, draft: _Draft, limit: float) -> Placement:
-        """The first placement within the limit, or else the least congested. Cells in congested bins are inflated."""
+    def _within(self, draft: Draft, limit: float) -> Placement:
+        """The first placement within the limit, or else the least congested."""
         supervisor = self.supervisor
         tried: list[tuple[float, Placement]] = []
         for done in range(_RELIEF_ROUNDS):
             try:
                 with supervisor.share(max(0.4, 1 / (_RELIEF_ROUNDS - done))):
                     if tried:
-                        self.inflation = congestion.inflated(tried[-1][1], self.inflation, limit)
+                        draft = draft._replace(
+                            inflation=congestion.inflated(tried[-1][1], draft.inflation, congestion.AIM * limit)
+                        )
                         with supervisor.share(1 / 2, keeping=self.legalising):
                             draft = self._settled(draft)
                     placement = self._finished(draft)
@@ -161,50 +200,53 @@ class _Flow:
                 break
         return min(tried, key=lambda entry: entry[0])[1]
 
-    def _centred(self, index: int) -> _Draft:
-        position = positions.centred(self.system, np.random.default_rng([self.options.seed, index]))
-        return _Draft(position, Layout.upright(np.zeros_like(self.netlist.size)))
+    @property
+    def _is_large(self) -> np.ndarray:
+        return self.netlist.size.prod(axis=1) >= _LARGE_MACRO * self.netlist.canvas.prod()
 
-    def _with(self, draft: _Draft, placement: Placement, nodes: np.ndarray) -> _Draft:
-        """With the macros, and perhaps other nodes, as the placement has them."""
-        position = positions.put(self.design, self.system, draft.position, placement.position, nodes)
-        return _Draft(position, to_layout(placement))
+    def _spread(self, draft: Draft, stage: Stage) -> Draft:
+        return drafts.spread(draft, stage, self.supervisor)
 
-    def _spread(self, draft: _Draft, stage: Stage, hold_macros: bool = False) -> _Draft:
+    def _mirrored(self, draft: Draft) -> Draft:
+        return draft._replace(placement=mirroring.best_mirrored(mirroring.cells_mirrored(draft.placement)))
+
+    def _with_legal(self, draft: Draft, chosen: np.ndarray) -> Draft:
         design = self.design
-        charged = system.grown(self.system, self.inflation[design.movable] * (1 + stage.slack) - 1)
-        if np.any(draft.layout.mirror < 0):
-            charged = system.facing(charged, _cells_upright(to_placement(design, draft.layout)).orientation)
-        position, length = descent.spread(
-            charged, draft.position, stage, self.supervisor, charged.is_macro & hold_macros
-        )
-        moved = Placement(design, positions.corners(design, charged, position), design.orientation)
-        return _Draft(
-            position, draft.layout if hold_macros else draft.layout._replace(corner=to_layout(moved).corner), length
-        )
+        aligned = partial(alignment.aligned, design, self.netlist, to_layout(draft.placement), chosen=chosen)
+        nodes = design.macro.copy()
+        nodes[design.macro] = chosen
+        return drafts.with_nodes(draft, to_placement(design, self.supervisor.attempt(aligned)), nodes, hold=True)
 
-    def _placement(self, draft: _Draft) -> Placement:
-        placement = to_placement(self.design, draft.layout)
-        corners = positions.corners(self.design, self.system, draft.position)
-        return _cells_upright(
-            replace(placement, position=np.where(self.design.macro[:, None], placement.position, corners))
-        )
+    def _relieved(self, draft: Draft) -> Draft:
+        """The cells in congested bins claim more room from now on."""
+        limit = self.options.max_congestion
+        if limit is None and self.design.supply is None:
+            return draft
+        peak = congestion.of(draft.placement)
+        if limit and peak <= limit:
+            return draft
+        aim = congestion.AIM * limit if limit else max(_EASY, min(_ROUTABLE, _RELIEF * peak))
+        return draft._replace(inflation=congestion.inflated(draft.placement, draft.inflation, aim))
 
-    def _each(self, function: Callable[[Any], _Draft], jobs: Sequence[Any]) -> list[_Draft]:
-        """Side by side. A job that finds no room is dropped, unless all do."""
-        errors = []
 
-        def attempt(job: Any) -> _Draft | None:
-            try:
-                return function(job)
-            except NoRoom as error:
-                errors.append(error)
-                return None
+def _length(draft: Draft) -> float:
+    return hpwl(draft.placement)
 
-        jobs = jobs[: kernels.own_cores()] if self.supervisor.watch.limit else jobs
-        if drafts := [draft for draft in kernels.side_by_side(attempt, jobs) if draft]:
-            return drafts
-        raise errors[0]
+
+def _each(function: Callable[[Any], Draft], jobs: Sequence[Any]) -> list[Draft]:
+    """Side by side. A job that finds no room is dropped, unless all do."""
+    errors = []
+
+    def attempt(job: Any) -> Draft | None:
+        try:
+            return function(job)
+        except NoRoom as error:
+            errors.append(error)
+            return None
+
+    if found := [draft for draft in kernels.side_by_side(attempt, jobs) if draft]:
+        return found
+    raise errors[0]
 
 
 def _places_cells(start: Placement) -> bool:

@@ -1,8 +1,4 @@
-"""The moves of detailed placement, all of which keep it legal.
-
-They are swaps of two equally long stretches of rows (which include moves into gaps), reordering of neighbours, slides
-and flips.
-"""
+"""A sweep of detailed placement: drawing moves, and making those that cost little."""
 
 from typing import NamedTuple
 
@@ -10,13 +6,12 @@ import numpy as np
 
 from tpuml.core.runtime.kernels import below, kernel, leaf_kernel, uniform
 from tpuml.core.runtime.supervisor import Flag
-from tpuml.placement.cells.sites import BLOCKED, FREE, Cells, Sites
+from tpuml.placement.cells.proposals import MOST_MOVED, Move, enlist, reorder, reorder_tall, swap, swap_tall
+from tpuml.placement.cells.sites import FREE, Cells, Sites
 from tpuml.placement.cells.wiring import Wiring, centre_on, length_of
 from tpuml.placement.orientations import MIRROR_X
 from tpuml.placement.types import X, Y
 
-_MOST_MOVED = 6
-"""Cells in one move."""
 _REORDERS = 0.25
 _FLIPS = 0.3
 _JUMPS = 0.45
@@ -29,16 +24,6 @@ class Tiles(NamedTuple):
 
     allowance: np.ndarray
     sites: int
-
-
-class _Move(NamedTuple):
-    cell: np.ndarray
-    site: np.ndarray
-    row: np.ndarray
-    mirrored: np.ndarray
-    nets: np.ndarray
-    length: np.ndarray
-    net_seen: np.ndarray
 
 
 @kernel
@@ -55,11 +40,11 @@ def sweep(
     halt: Flag,
 ) -> None:
     nets = len(wires.weight)
-    move = _Move(
-        cell=np.empty(_MOST_MOVED, np.uint32),
-        site=np.empty(_MOST_MOVED, np.int32),
-        row=np.empty(_MOST_MOVED, np.int32),
-        mirrored=np.empty(_MOST_MOVED, np.int8),
+    move = Move(
+        cell=np.empty(MOST_MOVED, np.uint32),
+        site=np.empty(MOST_MOVED, np.int32),
+        row=np.empty(MOST_MOVED, np.int32),
+        mirrored=np.empty(MOST_MOVED, np.int8),
         nets=np.empty(nets, np.uint32),
         length=np.empty(nets, np.float32),
         net_seen=np.zeros(nets, np.bool_),
@@ -69,34 +54,45 @@ def sweep(
     for cell in members[np.argsort(cells.row[members] // 4 * np.int64(sites.per_row) + cells.site[members])]:
         if halt.raised:
             return
-        for _ in range(int(moves_per_cell + uniform(stream))):
+        height = cells.height[cell]
+        if not _are_own(sites, own_rows, cells.row[cell], height):
+            continue
+        for _ in range(int(moves_per_cell * height + uniform(stream))):
             kind = uniform(stream)
             row = np.int64(cells.row[cell])
             site = np.int64(cells.site[cell])
             if kind < _REORDERS:
-                count = _reorder(sites, cells, wires, move, cell, 2 * below(stream, 2) - 1, stream)
+                direction = 2 * below(stream, 2) - 1
+                if height == 1:
+                    count = reorder(sites, cells, wires, move, cell, direction, stream)
+                else:
+                    count = reorder_tall(sites, cells, wires, move, cell, direction, stream)
             elif kind < _FLIPS and wires.may_flip[cell]:
-                count = _enlist(wires, move, 0, cell, row, site)
+                count = enlist(wires, move, 0, cell, row, site)
                 move.mirrored[count - 1] ^= MIRROR_X
             else:
                 if kind < _JUMPS:
                     row, site = _towards_a_pin(sites, wires, cell, stream)
-                row += int(np.floor(3.6 * uniform(stream) - 1.3))
+                row += int(np.floor((3.6 * uniform(stream) - 1.8) * height + 0.5))
                 site += below(stream, 2 * reach + 1) - reach
-                if not (0 <= row < len(sites.y) and own_rows[row] and 0 <= site < sites.per_row):
+                if not (_are_own(sites, own_rows, row, height) and 0 <= site < sites.per_row):
                     continue
-                count = _swap(sites, cells, wires, move, cell, row, site, 2 * below(stream, 2) - 1)
+                direction = 2 * below(stream, 2) - 1
+                if height == 1:
+                    count = swap(sites, cells, wires, move, cell, row, site, direction)
+                else:
+                    count = swap_tall(sites, cells, wires, move, cell, row, site, direction)
             if count:
                 _attempt(sites, cells, wires, tiles, move, count, -temperature * np.log(1 - uniform(stream)))
 
 
 @leaf_kernel
-def _enlist(wires: Wiring, move: _Move, count: int, cell: int, row: int, site: int) -> int:
-    move.cell[count] = cell
-    move.row[count] = row
-    move.site[count] = site
-    move.mirrored[count] = wires.mirrored[cell]
-    return count + 1
+def _are_own(sites: Sites, own_rows: np.ndarray, row: int, height: int) -> bool:
+    """Whether so many rows from this one are in the band, and stand on each other."""
+    for own in range(row, row + height):
+        if not (0 <= own < len(sites.y) and own_rows[own] and (own == row or sites.above[own - 1] == own)):
+            return False
+    return True
 
 
 @leaf_kernel
@@ -112,59 +108,7 @@ def _towards_a_pin(sites: Sites, wires: Wiring, cell: int, stream: np.ndarray) -
 
 
 @leaf_kernel
-def _reorder(
-    sites: Sites, cells: Cells, wires: Wiring, move: _Move, cell: int, direction: int, stream: np.ndarray
-) -> int:
-    """Move a cell along its row, past a few free sites or neighbours, which close up behind it."""
-    row = cells.row[cell]
-    width = cells.width[cell]
-    edge = cells.site[cell] + (width if direction > 0 else -1)
-    passed = 0
-    count = 0
-    for _ in range(1 + int(4 * uniform(stream) ** 2)):
-        site = edge + direction * passed
-        if not 0 <= site < sites.per_row or sites.owner[row, site] == BLOCKED:
-            break
-        other = sites.owner[row, site]
-        if other != FREE:
-            count = _enlist(wires, move, count, other, row, cells.site[other] - direction * width)
-        passed += 1 if other == FREE else cells.width[other]
-    return _enlist(wires, move, count, cell, row, cells.site[cell] + direction * passed) if passed else 0
-
-
-@leaf_kernel
-def _swap(
-    sites: Sites, cells: Cells, wires: Wiring, move: _Move, cell: int, row: int, site: int, direction: int
-) -> int:
-    """Exchange the shortest two stretches of equal length that begin at this cell and at this site, and cut no cell."""
-    own_row = cells.row[cell]
-    other = sites.owner[row, site]
-    here = cells.site[cell] + (0 if direction > 0 else cells.width[cell] - 1)
-    there = site if other < 0 else cells.site[other] + (0 if direction > 0 else cells.width[other] - 1)
-    near = 0
-    far = 0
-    count = 0
-    while near != far or near == 0:
-        ours = near <= far
-        at_row = own_row if ours else row
-        at = here + direction * near if ours else there + direction * far
-        if not 0 <= at < sites.per_row or sites.owner[at_row, at] == BLOCKED or count == _MOST_MOVED:
-            return 0
-        other = sites.owner[at_row, at]
-        length = 1
-        if other != FREE:
-            shift = there - here if ours else here - there
-            length = cells.width[other]
-            count = _enlist(wires, move, count, other, row if ours else own_row, cells.site[other] + shift)
-        near += length * ours
-        far += length * (not ours)
-    return 0 if row == own_row and abs(here - there) < near else count
-
-
-@leaf_kernel
-def _attempt(
-    sites: Sites, cells: Cells, wires: Wiring, tiles: Tiles, move: _Move, count: int, allowance: float
-) -> None:
+def _attempt(sites: Sites, cells: Cells, wires: Wiring, tiles: Tiles, move: Move, count: int, allowance: float) -> None:
     for entry in range(count):
         centre_on(sites, cells, wires, move.cell[entry], move.row[entry], move.site[entry], move.mirrored[entry])
     change = 0.0
@@ -196,13 +140,14 @@ def _attempt(
 
 
 @leaf_kernel
-def _make_room(cells: Cells, tiles: Tiles, move: _Move, count: int) -> bool:
+def _make_room(cells: Cells, tiles: Tiles, move: Move, count: int) -> bool:
     """Book the move in the tiles, unless one would overflow."""
     for sign in (1, -1):
         for entry in range(count):
             cell = move.cell[entry]
-            tiles.allowance[cells.row[cell] // TILE_ROWS, cells.site[cell] // tiles.sites] += sign * cells.width[cell]
-            tiles.allowance[move.row[entry] // TILE_ROWS, move.site[entry] // tiles.sites] -= sign * cells.width[cell]
+            area = sign * cells.width[cell] * cells.height[cell]
+            tiles.allowance[cells.row[cell] // TILE_ROWS, cells.site[cell] // tiles.sites] += area
+            tiles.allowance[move.row[entry] // TILE_ROWS, move.site[entry] // tiles.sites] -= area
         fits = sign > 0
         for entry in range(count):
             fits &= tiles.allowance[move.row[entry] // TILE_ROWS, move.site[entry] // tiles.sites] >= 0
@@ -213,5 +158,6 @@ def _make_room(cells: Cells, tiles: Tiles, move: _Move, count: int) -> bool:
 
 @leaf_kernel
 def _mark(sites: Sites, cells: Cells, cell: int, owner: int) -> None:
-    for site in range(cells.site[cell], cells.site[cell] + cells.width[cell]):
-        sites.owner[cells.row[cell], site] = owner
+    for row in range(cells.row[cell], cells.row[cell] + cells.height[cell]):
+        for site in range(cells.site[cell], cells.site[cell] + cells.width[cell]):
+            sites.owner[row, site] = owner

@@ -1,30 +1,14 @@
-"""Row legalisation: tall cells to the nearest free sites, then the rest by Abacus (Spindler and others, 2008)."""
-
-from typing import NamedTuple
+"""Row legalisation: tall cells to the nearest free sites, then the rest by Abacus."""
 
 import numpy as np
 
 from tpuml.core.runtime.kernels import kernel, leaf_kernel
 from tpuml.core.runtime.supervisor import Flag, Overdue, new_flag
+from tpuml.placement.cells import abacus
 from tpuml.placement.cells import sites as site_grid
-from tpuml.placement.cells.sites import BARRED, FREE, Cells, Party, Sites, stance_on
-from tpuml.placement.types import NoRoom, Placement
-
-
-class _Segments(NamedTuple):
-    """Runs of free sites, row by row. Each holds a stack of clusters of abutting cells, stored at their first cell."""
-
-    first_of_row: np.ndarray
-    start: np.ndarray
-    stop: np.ndarray
-    used: np.ndarray
-    top: np.ndarray
-    below: np.ndarray
-    count: np.ndarray
-    wish: np.ndarray
-    """The sum of the starts that the cluster's cells would like it to have."""
-    width: np.ndarray
-    site: np.ndarray
+from tpuml.placement.cells.sites import BARRED, FREE, Cells, Party, Sites, stance_on, zigzag
+from tpuml.placement.orientations import MIRROR_X
+from tpuml.placement.types import NoRoom, Placement, X, Y
 
 
 def legalise(placement: Placement, overdue: Flag | None = None) -> Placement:
@@ -50,31 +34,25 @@ def _legalised(placement: Placement, party: Party, settled: np.ndarray, overdue:
         rest = np.setdiff1d(by_size, one_by_one)
         stranded = _nearest_free(sites, cells, one_by_one, packing, overdue)
         if stranded < 0:
-            rest = rest[np.argsort(cells.site[rest] + cells.width[rest] / 2, kind="stable")]
-            wanted_y = placement.position[cells.node, 1]
-            if _abacus(sites, cells, _segments(sites, len(cells.node)), rest, wanted_y, overdue):
-                return site_grid.apply(placement, sites, cells)
+            segments = site_grid.segments(sites)
+            wishes = _wishes(placement, sites, cells)
+            # By their middles; but a wide cell must claim its row before those beside it have filled all rows.
+            middle = wishes.x + np.minimum(cells.width, 2 * cells.width.mean()) / 2
+            rest = rest[np.argsort(middle[rest], kind="stable")]
+            if abacus.legalise(sites, segments, cells, wishes, rest, overdue):
+                mirrored = placement.orientation[cells.node] & MIRROR_X * design.may_mirror[cells.node, X]
+                return site_grid.apply(placement, sites, cells, mirrored)
         if overdue.raised:
             raise Overdue
     name = design.names[cells.node[stranded]]
     raise NoRoom(f"found no free stretch of rows that suits {name!r}, among {site_grid.described(design, party)}")
 
 
-def _segments(sites: Sites, cells: int) -> _Segments:
-    row, edge = np.nonzero(np.diff(sites.owner == FREE, axis=1, prepend=False, append=False))
-    count = len(row) // 2
-    return _Segments(
-        first_of_row=np.searchsorted(row[::2], np.arange(len(sites.y) + 1)),
-        start=edge[::2].copy(),
-        stop=edge[1::2].copy(),
-        used=np.zeros(count, np.int64),
-        top=np.full(count, -1),
-        below=np.zeros(cells, np.int64),
-        count=np.zeros(cells, np.int64),
-        wish=np.zeros(cells),
-        width=np.zeros(cells, np.int64),
-        site=np.zeros(cells, np.int64),
-    )
+def _wishes(placement: Placement, sites: Sites, cells: Cells) -> abacus.Wishes:
+    nets = placement.design.nets
+    pull = np.bincount(nets.node, nets.weight[nets.of_pin], len(placement.position))[cells.node]
+    corner = (placement.position[cells.node] - (sites.x[0], sites.y[0])) / sites.width
+    return abacus.Wishes(corner[:, X] - cells.pad, corner[:, Y].copy(), 0.1 + pull / (pull.mean() or 1))
 
 
 @kernel
@@ -93,7 +71,7 @@ def _nearest_free(sites: Sites, cells: Cells, order: np.ndarray, snug: bool, ove
         best_site = -1
         too_far = 0
         for row_step in range(2 * rows):
-            row = cells.row[cell] + _zigzag(row_step)
+            row = cells.row[cell] + zigzag(row_step)
             rise = abs(sites.y[row] - wanted_y) if 0 <= row < rows else np.inf
             too_far = too_far + 1 if rise >= best else 0
             if too_far == 2:
@@ -101,7 +79,7 @@ def _nearest_free(sites: Sites, cells: Cells, order: np.ndarray, snug: bool, ove
             if too_far or not _suits(sites, cells, cell, row):
                 continue
             for site_step in range(2 * columns):
-                site = wanted_site + _zigzag(site_step)
+                site = wanted_site + zigzag(site_step)
                 distance = rise + abs(site - wanted_site) * sites.width
                 if distance >= best:
                     break
@@ -130,12 +108,6 @@ def _suits(sites: Sites, cells: Cells, cell: int, row: int) -> bool:
 
 
 @leaf_kernel
-def _zigzag(step: int) -> int:
-    """0, 1, -1, 2, -2..."""
-    return (step + 1) // 2 * (1 if step % 2 else -1)
-
-
-@leaf_kernel
 def _is_free(sites: Sites, row: int, site: int, width: int, height: int, snug: bool) -> bool:
     owner = sites.owner
     y = row
@@ -146,81 +118,3 @@ def _is_free(sites: Sites, row: int, site: int, width: int, height: int, snug: b
         y = sites.above[y]
     at_edge = site == 0 or site + width == sites.per_row
     return not snug or at_edge or owner[row, site - 1] != FREE or owner[row, site + width] != FREE
-
-
-@kernel
-def _abacus(
-    sites: Sites, cells: Cells, segments: _Segments, order: np.ndarray, wanted_y: np.ndarray, overdue: Flag
-) -> bool:
-    """From left to right, append each cell to the segment where it ends up nearest to its wish."""
-    rows = len(sites.y)
-    home = np.empty(len(cells.node), np.int64)
-    for cell in order:
-        wanted = cells.site[cell]
-        width = cells.width[cell]
-        best = np.inf
-        chosen = -1
-        chosen_row = -1
-        for row_step in range(2 * rows):
-            row = cells.row[cell] + _zigzag(row_step)
-            if (abs(row - cells.row[cell]) - 1) * sites.height >= best:
-                break
-            if not 0 <= row < rows:
-                continue
-            first = segments.first_of_row[row]
-            stop = segments.first_of_row[row + 1]
-            rise = abs(sites.y[row] - wanted_y[cell])
-            nearest = first + np.searchsorted(segments.stop[first:stop], wanted)
-            for direction in (1, -1):
-                for segment in range(nearest, stop) if direction > 0 else range(nearest - 1, first - 1, -1):
-                    away = max(0, segments.start[segment] - wanted, wanted + width - segments.stop[segment])
-                    if rise + away * sites.width >= best:
-                        break
-                    if segments.used[segment] + width <= segments.stop[segment] - segments.start[segment]:
-                        cost = rise + abs(_append(segments, segment, cell, wanted, width, False) - wanted) * sites.width
-                        if cost < best:
-                            best = cost
-                            chosen = segment
-                            chosen_row = row
-        if chosen < 0 or overdue.raised:
-            return False
-        _append(segments, chosen, cell, wanted, width, True)
-        cells.row[cell] = chosen_row
-        home[cell] = chosen
-    cursor = np.zeros(len(segments.start), np.int64)
-    for cell in order:
-        if segments.count[cell]:  # the first of a cluster
-            cursor[home[cell]] = segments.site[cell]
-        cells.site[cell] = cursor[home[cell]]
-        cursor[home[cell]] += cells.width[cell]
-    return True
-
-
-@leaf_kernel
-def _append(segments: _Segments, segment: int, cell: int, wanted: int, own_width: int, commit: bool) -> int:
-    """Where the cell would start, once its cluster has merged with those that it pushes against."""
-    leader = np.int64(cell)
-    below = segments.top[segment]
-    count = 1
-    wish = float(wanted)
-    width = np.int64(own_width)
-    while True:
-        site = max(segments.start[segment], min(int(np.floor(wish / count + 0.5)), segments.stop[segment] - width))
-        if below < 0 or segments.site[below] + segments.width[below] <= site:
-            break
-        wish += segments.wish[below] - count * segments.width[below]
-        count += segments.count[below]
-        width += segments.width[below]
-        if commit:
-            segments.count[leader] = 0
-        leader = below
-        below = segments.below[below]
-    if commit:
-        segments.top[segment] = leader
-        segments.below[leader] = below
-        segments.count[leader] = count
-        segments.wish[leader] = wish
-        segments.width[leader] = width
-        segments.site[leader] = site
-        segments.used[segment] += own_width
-    return site + width - own_width

@@ -61,6 +61,15 @@ class Cells(NamedTuple):
     """On an upright row, and on one that is upside down: 0, `MIRROR_Y` or `BARRED`."""
 
 
+class Segments(NamedTuple):
+    """Runs of free sites. Row `i` has those from `first_of_row[i]` up to `first_of_row[i + 1]`."""
+
+    first_of_row: np.ndarray
+    row: np.ndarray
+    start: np.ndarray
+    stop: np.ndarray
+
+
 def parties(design: Design) -> Iterator[Party]:
     """Those with a region come first, and then those of taller rows, as they have fewer places."""
     assert design.rows is not None
@@ -137,6 +146,18 @@ def _block(sites: Sites, boxes: np.ndarray) -> None:
             left = np.floor((box[LEFT] - sites.x[row]) / sites.width + _EPSILON)
             right = np.ceil((box[RIGHT] - sites.x[row]) / sites.width - _EPSILON)
             sites.owner[row, int(max(0, min(left, sites.per_row))) : int(max(0, min(right, sites.per_row)))] = BLOCKED
+
+
+def segments(sites: Sites) -> Segments:
+    row, edge = np.nonzero(np.diff(sites.owner == FREE, axis=1, prepend=False, append=False))
+    first_of_row = np.searchsorted(row[::2], np.arange(len(sites.y) + 1))
+    return Segments(first_of_row, row[::2].copy(), edge[::2].copy(), edge[1::2].copy())
+
+
+@leaf_kernel
+def zigzag(step: int) -> int:
+    """0, 1, -1, 2, -2..."""
+    return (step + 1) // 2 * (1 if step % 2 else -1)
 
 
 def cells(placement: Placement, sites: Sites, node: np.ndarray) -> Cells:

@@ -16,11 +16,14 @@ from tpuml.placement.types import Design, NoRoom
 _EPSILON = 1e-6
 
 
-def aligned(design: Design, macros: Macros, layout: Layout, overdue: Flag | None = None) -> Layout:
-    """A legal layout near this one. The members of each region go first."""
+def aligned(
+    design: Design, macros: Macros, layout: Layout, overdue: Flag | None = None, chosen: np.ndarray | bool = True
+) -> Layout:
+    """A legal layout near this one, or one in which the chosen macros are legal. Each region's members go first."""
     corner = layout.corner.copy()
     taken = macros.obstacles
     for region, members, barred in _parties(design):
+        members = members & chosen
         own = macros._replace(size=macros.size[members], obstacles=np.concatenate([taken, barred]))
         try:
             corner[members] = _legal_corners(design, own, layout, members, overdue)

@@ -1,12 +1,12 @@
-"""Choosing which way each macro faces, once everything has a place."""
+"""Choosing which way each node faces, once everything has a place."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from tpuml.placement import orientations
-from tpuml.placement.metrics.wirelength import spans
-from tpuml.placement.types import Placement
+from tpuml.placement.metrics.wirelength import boxes, spans
+from tpuml.placement.types import Placement, X
 
 
 def best_mirrored(placement: Placement) -> Placement:
@@ -60,3 +60,18 @@ def worth_turning(placement: Placement) -> np.ndarray:
 
     offset = placement.pin_offsets(nets)
     return chosen & (distance(offset[:, ::-1]) < distance(offset))
+
+
+def cells_mirrored(placement: Placement) -> Placement:
+    """Each standard cell mirrored in x if that draws its pins towards the nets whose ends they are."""
+    design = placement.design
+    nets = design.nets.select(~np.isnan(placement.position[design.nets.node, X]))
+    is_cell = design.standard_cells & design.may_mirror[:, X]
+    if not nets.offset[is_cell[nets.node], X].any():
+        return placement
+    x = placement.pin_positions(nets)[:, X] - is_cell[nets.node] * placement.pin_offsets(nets)[:, X]
+    low, high = (edge[nets.of_pin] for edge in boxes(x, nets.first[:-1]))
+    outwards = (x == high) * 1.0 - (x == low)
+    excess = np.bincount(nets.node, nets.weight[nets.of_pin] * outwards * nets.offset[:, X], len(is_cell))
+    orientation = np.where(is_cell, orientations.MIRROR_X * (excess > 0), placement.orientation)
+    return replace(placement, orientation=orientation.astype(np.int8))

@@ -9,7 +9,8 @@ from tpuml.placement.types import Placement
 
 BINS = 64
 _PEAK_SHARE = 0.01
-_AIM = 0.75
+AIM = 0.75
+"""To get below a limit, relief aims at this share of it."""
 _FULLEST = 0.92
 _LEAST_SUPPLY = 0.1
 """A bin is taken to have at least this share of the tracks, as wires can go around what obstructs it."""
@@ -56,15 +57,15 @@ def of(placement: Placement) -> float:
     return peak(rudy(placement))
 
 
-def inflated(placement: Placement, inflation: np.ndarray | float, limit: float) -> np.ndarray:
-    """Factors on the nodes' areas, raised where the congestion is near or above the limit, as far as there is room."""
+def inflated(placement: Placement, inflation: np.ndarray | float, aim: float) -> np.ndarray:
+    """Factors on the nodes' areas, raised where the congestion is above the aim, as far as there is room."""
     design = placement.design
     core = placement.design.core
     centre = np.nan_to_num((placement.position + placement.size / 2 - core[:2]) / (core[2:] - core[:2]))
     column, row = (centre * BINS).clip(0, BINS - 1).astype(int).T
     cells = design.movable & ~design.macro
     growing = cells if cells.any() else design.macro
-    excess = np.maximum(rudy(placement)[column, row] / (_AIM * limit), 1) ** 2
+    excess = np.maximum(rudy(placement)[column, row] / aim, 1) ** 2
     growth = (inflation * excess - 1) * growing
     area = design.size.prod(axis=1)
     spare = max(0, _FULLEST * (core[2:] - core[:2]).prod() - area @ (design.movable | design.blocks))

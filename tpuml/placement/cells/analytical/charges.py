@@ -9,6 +9,7 @@ from tpuml.core.runtime.kernels import kernel, leaf_kernel
 from tpuml.placement.types import X, Y
 
 _ONE = np.float32(1)
+_TWO = np.uint64(2)
 _HALF = np.float32(0.5)
 _ZERO = np.float32(0)
 
@@ -113,16 +114,20 @@ def _feel(
     gradient: np.ndarray,
 ) -> None:
     _, columns, rows, _ = slopes.shape
-    bins = slopes.reshape(-1, 2)
-    gradient[:] = 0
+    bins = slopes.reshape(-1)
+    entries = gradient.reshape(-1)
+    entries[:] = 0
     for point in range(np.uint64(len(points.node))):
         left_bin, right_bin, right, up = _bins(points, position, point, columns, rows)
         right_part = points.charge[point] * right
         left_part = points.charge[point] - right_part
-        for axis in range(2):
-            below = left_part * bins[left_bin, axis] + right_part * bins[right_bin, axis]
-            above = left_part * bins[left_bin + np.uint64(1), axis] + right_part * bins[right_bin + np.uint64(1), axis]
-            gradient[points.node[point], axis] += below + up * (above - below)
+        left_bin += left_bin
+        right_bin += right_bin
+        node = _TWO * points.node[point]
+        for axis in (np.uint64(X), np.uint64(Y)):
+            below = left_part * bins[left_bin + axis] + right_part * bins[right_bin + axis]
+            above = left_part * bins[left_bin + axis + _TWO] + right_part * bins[right_bin + axis + _TWO]
+            entries[node + axis] += below + up * (above - below)
     for box in range(len(boxes.node)):
         _feel_box(boxes, position, box, slopes, gradient)
         if boxes.is_macro[box] and len(macro_slopes):

@@ -17,10 +17,10 @@ _MOST_INERTIA = 0.97
 _FIRST_STRIDE = 0.05
 _SMOOTHING = 0.3
 _SMOOTHING_DECADES = 1.5
-"""The wirelength's smoothing in bins at no overflow, and its powers of ten from there to full overflow."""
+"""The wirelength's smoothing in the finest bins at no overflow, and its powers of ten from there to full overflow."""
 _SETTLED = 0.05
 """Past this weight the arrangement is decided, and only local overlap is left: the weight grows faster."""
-_LATE_PACE = 2.5
+_LATE_PACE = 2
 _HURRIED_GROWTH = 1.12
 _PATIENCE_SECONDS = 3
 """After a signal, the weight grows by at least this factor a step, and so that little more than this time is left."""
@@ -42,11 +42,6 @@ class Stage:
     growth: float
     slack: float
     """The share of extra room that cells claim. Legalisation needs it: gaps among macros cannot all be filled."""
-
-
-class Spread(NamedTuple):
-    position: np.ndarray
-    wirelength: float
 
 
 class State(NamedTuple):
@@ -83,7 +78,7 @@ def initial_state(system: System, position: np.ndarray, held: np.ndarray | bool 
 
 def spread(
     system: System, position: np.ndarray, stage: Stage, supervisor: Supervisor, held: np.ndarray | bool = False
-) -> Spread:
+) -> np.ndarray:
     """Run one stage. It hurries as much as a time limit demands, or after a signal; if in vain, it raises `Overdue`."""
     state = initial_state(system, position, held)
     at = state.reference.reshape(-1, 2)
@@ -91,14 +86,14 @@ def spread(
     overflow = charges.push(system.points, system.boxes, system.fields, at, push)
     side_by_side = kernels.own_cores() > 1 and len(at) > _TWO_THREADS
     weight = stage.first_weight
-    shortest = None
-    length = 0.0
+    shortest = np.inf
     steps = 0
     watch = Stopwatch()
     while weight < stage.last_weight:
         if supervisor.spare < 0:
             raise Overdue
         smoothing = _SMOOTHING * 10 ** (_SMOOTHING_DECADES * min(1, overflow / system.cell_area))
+        smoothing /= system.frame.coarseness
         pulling = kernels.pool().submit(springs.pull, system.springs, at, smoothing, pull) if side_by_side else None
         overflow = charges.push(system.points, system.boxes, system.fields, at, push)
         length = pulling.result() if pulling else springs.pull(system.springs, at, smoothing, pull)
@@ -106,12 +101,13 @@ def spread(
         steps += 1
         growth = _growth(stage, weight, watch.seconds / steps, supervisor)
         if weight > _SETTLED and growth > 1.001 * stage.growth**_LATE_PACE:
-            if shortest is None or length < shortest.wirelength:
-                shortest = Spread(state.solution.reshape(-1, 2).copy(), length)
-            if length > _SCATTERED * shortest.wirelength:
-                return shortest
+            if length < shortest:
+                shortest = length
+                position = state.solution.reshape(-1, 2).copy()
+            if length > _SCATTERED * shortest:
+                return position
         weight *= growth
-    return Spread(state.solution.reshape(-1, 2), length)
+    return state.solution.reshape(-1, 2)
 
 
 def _growth(stage: Stage, weight: float, step_seconds: float, supervisor: Supervisor) -> float:

@@ -5,15 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from tpuml.core.runtime.kernels import kernel, leaf_kernel
-from tpuml.placement.types import Nets, X, Y
+from tpuml.placement.types import Nets
 
-_NETS = 16
+_NETS = 64
 """In a bundle. The processor works on them all at once."""
 _LANES = 2 * _NETS
 _ONE = np.float32(1)
+_HALF = np.float32(0.5)
 _ZERO = np.float32(0)
-_SQUARINGS = 5
-_SHRINK = np.float32(2.0**-_SQUARINGS)
+_SHRINK = np.float32(1 / 32)
 _LEAST_BASE = np.float32(0.3)
 """Below this, powers are too small to matter, and slow to compute."""
 
@@ -53,59 +53,86 @@ def bundled(nets: Nets) -> Springs:
 
 @kernel
 def pull(springs: Springs, position: np.ndarray, smoothing: float, gradient: np.ndarray) -> float:
-    """Fill in the gradient, and return the half-perimeter wirelength."""
+    """Fill in the gradient, and return the half-perimeter wirelength.
+
+    Each loop over lanes is kept to few arrays and an unknown length, as it is not vectorised otherwise.
+    """
+    lanes = springs.offset.shape[1]
     most = 1 if len(springs.weight) == 0 else springs.first[-1] - springs.first[-2]
-    pins = np.empty((most, _LANES), np.float32)
-    upper = np.empty((most, _LANES), np.float32)
-    lower = np.empty((most, _LANES), np.float32)
-    high, low, upper_sum, lower_sum, upper_moment, lower_moment = np.empty((6, _LANES), np.float32)
-    length = np.zeros(_LANES)
+    pins = np.empty((most, lanes), np.float32)
+    force = np.empty_like(pins)
+    inside = np.empty_like(pins)
+    odds = np.empty_like(pins)
+    sums = np.empty((3, lanes), np.float32)
+    length = np.zeros(lanes)
     sharpness = np.float32(1 / smoothing)
-    gradient[:] = 0
+    pin_pairs = pins.view(np.float64)  # an x and its y move as one
+    position_pairs = position.reshape(-1).view(np.float64)
+    force_pairs = force.view(np.complex64)
+    gradient_pairs = gradient.reshape(-1).view(np.complex64)
+    gradient_pairs[:] = 0
     for bundle in range(len(springs.weight)):
-        first = np.uint64(springs.first[bundle])
-        rows = np.uint64(springs.first[bundle + 1]) - first
-        for lane in range(_LANES):
-            high[lane] = -np.inf
-            low[lane] = np.inf
-            upper_sum[lane] = lower_sum[lane] = upper_moment[lane] = lower_moment[lane] = 0
-        for row in range(rows):
-            for net in range(_NETS):
-                pins[row, 2 * net + X] = position[springs.node[first + row, net], X]
-                pins[row, 2 * net + Y] = position[springs.node[first + row, net], Y]
-            for lane in range(_LANES):
-                at = pins[row, lane] + springs.offset[first + row, lane]
-                pins[row, lane] = at
-                high[lane] = at if at > high[lane] else high[lane]
-                low[lane] = at if at < low[lane] else low[lane]
-        for row in range(rows):
-            for lane in range(_LANES):
-                inside = (pins[row, lane] - high[lane]) * sharpness
-                upper[row, lane] = odds = _exp(inside)
-                upper_sum[lane] += odds
-                upper_moment[lane] += odds * inside
-            for lane in range(_LANES):
-                inside = (low[lane] - pins[row, lane]) * sharpness
-                lower[row, lane] = odds = _exp(inside)
-                lower_sum[lane] += odds
-                lower_moment[lane] += odds * inside
-        for lane in range(_LANES):
-            length[lane] += springs.weight[bundle, lane] * (high[lane] - low[lane])
-        for lane in range(_LANES):  # each sum becomes a factor, and each moment a term
-            upper_moment[lane] = _ONE - upper_moment[lane] / upper_sum[lane]
-            lower_moment[lane] = _ONE - lower_moment[lane] / lower_sum[lane]
-            upper_sum[lane] = springs.weight[bundle, lane] / upper_sum[lane]
-            lower_sum[lane] = springs.weight[bundle, lane] / lower_sum[lane]
-        for row in range(rows):
-            for lane in range(_LANES):
-                at = pins[row, lane]
-                outwards = upper[row, lane] * upper_sum[lane] * (upper_moment[lane] + (at - high[lane]) * sharpness)
-                inwards = lower[row, lane] * lower_sum[lane] * (lower_moment[lane] + (low[lane] - at) * sharpness)
-                pins[row, lane] = outwards - inwards
-            for net in range(_NETS):
-                gradient[springs.node[first + row, net], X] += pins[row, 2 * net + X]
-                gradient[springs.node[first + row, net], Y] += pins[row, 2 * net + Y]
+        node = springs.node[springs.first[bundle] : springs.first[bundle + 1]]
+        offset = springs.offset[springs.first[bundle] : springs.first[bundle + 1]]
+        for row in range(len(node)):
+            for net in range(lanes // 2):
+                pin_pairs[row, net] = position_pairs[node[row, net]]
+            for lane in range(lanes):
+                pins[row, lane] += offset[row, lane]
+            for lane in range(lanes):
+                force[row, lane] = 0
+        for side in (_ONE, -_ONE):
+            _pull_side(pins, len(node), side, sharpness, springs.weight[bundle], inside, odds, sums, force, length)
+        for row in range(len(node)):
+            for net in range(lanes // 2):
+                gradient_pairs[node[row, net]] += force_pairs[row, net]
     return length.sum()
+
+
+@leaf_kernel
+def _pull_side(
+    pins: np.ndarray,
+    rows: int,
+    side: float,
+    sharpness: float,
+    weight: np.ndarray,
+    inside: np.ndarray,
+    odds: np.ndarray,
+    sums: np.ndarray,
+    force: np.ndarray,
+    length: np.ndarray,
+) -> None:
+    """Add what the upper edges of a bundle's nets contribute, or with a side of -1, the lower ones."""
+    lanes = len(weight)
+    edge = sums[0]
+    total = sums[1]
+    moment = sums[2]
+    for lane in range(lanes):
+        edge[lane] = side * pins[0, lane]
+    for row in range(1, rows):
+        for lane in range(lanes):
+            beyond = side * pins[row, lane] - edge[lane]
+            edge[lane] += _HALF * (beyond + abs(beyond))  # `max` is not vectorised
+    for lane in range(lanes):
+        length[lane] += weight[lane] * edge[lane]
+    for lane in range(lanes):
+        total[lane] = moment[lane] = 0
+    for row in range(rows):
+        for lane in range(lanes):
+            inside[row, lane] = (side * pins[row, lane] - edge[lane]) * sharpness
+        for lane in range(lanes):
+            odds[row, lane] = _exp(inside[row, lane])
+        for lane in range(lanes):
+            total[lane] += odds[row, lane]
+        for lane in range(lanes):
+            moment[lane] += odds[row, lane] * inside[row, lane]
+    for lane in range(lanes):
+        moment[lane] = _ONE - moment[lane] / total[lane]
+    for lane in range(lanes):
+        total[lane] = side * weight[lane] / total[lane]
+    for row in range(rows):
+        for lane in range(lanes):
+            force[row, lane] += odds[row, lane] * total[lane] * (moment[lane] + inside[row, lane])
 
 
 @leaf_kernel
@@ -113,6 +140,8 @@ def _exp(value: float) -> float:
     """Nearly, for values up to 0. Unlike the library's, it is computed for many lanes at once."""
     base = _ONE + value * _SHRINK
     power = base if base > _LEAST_BASE else _ZERO
-    for _ in range(_SQUARINGS):
-        power *= power
-    return power
+    power *= power
+    power *= power
+    power *= power
+    power *= power
+    return power * power

@@ -11,7 +11,7 @@ from tpuml.placement.cells.analytical.charges import Boxes, Fields, Points
 from tpuml.placement.cells.analytical.springs import Springs
 from tpuml.placement.metrics.raster import coverage
 from tpuml.placement.rules import NOWHERE
-from tpuml.placement.types import Design, Placement
+from tpuml.placement.types import Design, Placement, Y
 
 _LARGEST_NET = 512
 """Nets with more pins pull too weakly on any one cell to matter."""
@@ -21,6 +21,7 @@ _BINS_PER_CELL = 4
 _FILLERS_PER_CELL = 3
 _LARGE = 2.5
 """Nodes at least this many bins tall are spread over the bins that they cover; the rest are rows of point charges."""
+_STRIPS = 32
 _FENCE_FIELDS = 4
 """Fences share so many fields. They do not overlap, and each node is held to the box around its own."""
 
@@ -32,6 +33,7 @@ class Frame(NamedTuple):
     origin: np.ndarray
     pitch: np.ndarray
     shape: tuple[int, int]
+    coarseness: float
 
     def covered(self, boxes: np.ndarray) -> np.ndarray:
         """The share of each bin that boxes of the design cover."""
@@ -58,18 +60,22 @@ class System(NamedTuple):
     """The weight of the nets on each node."""
     cell_area: float
     stiffness: float
-    """The weight of the nets on one bin's worth of cells."""
+    """The weight of the nets on one of the finest bins' worth of cells, in these bins' units of force."""
     upright_offset: np.ndarray
     """The springs' offsets, if all nodes have orientation N."""
 
 
-def build(design: Design) -> System:
+def build(design: Design, coarseness: float = 1, near: np.ndarray | None = None) -> System:
+    """With bins whose sides are so many times the finest. It is faster if its nodes lie near the corners `near`."""
     nodes = np.flatnonzero(design.movable)
+    if near is not None:
+        strip = (near[nodes, 0] - design.core[0]) // ((design.core[2] - design.core[0]) / _STRIPS)
+        nodes = nodes[np.lexsort((near[nodes, 1], strip))]
     macro = design.macro[nodes]
     low, high = np.hsplit(Placement(design, np.zeros_like(design.size), 0 * design.orientation).claimed[nodes], 2)
     size = high - low
     size[~macro, 0] += 2 * design.padding * (design.rows.site.min() if design.rows else 0)
-    frame = _frame(design, nodes, size.prod(axis=1), macro)
+    frame = _frame(design, nodes, size.prod(axis=1), macro, coarseness)
     size = size / frame.pitch
     area = size.prod(axis=1)
     region = np.full(len(nodes), NOWHERE) if design.region_of is None else design.region_of[nodes]
@@ -124,7 +130,7 @@ def build(design: Design) -> System:
         charge=charge.astype(np.float32),
         pins=pins.astype(np.float32),
         cell_area=cell_area,
-        stiffness=max(pins[: len(nodes)][~macro].sum(), 1) / cell_area,
+        stiffness=max(pins[: len(nodes)][~macro].sum(), 1) / cell_area * frame.coarseness,
         upright_offset=bundles.offset,
     )
 
@@ -145,6 +151,16 @@ def grown(system: System, growth: np.ndarray | float) -> System:
     )
 
 
+def as_stiff_as(system: System, design: Design, coarse: Design) -> System:
+    """The system of a design's clusters, in which a density weight spreads them as it would spread the cells."""
+    cells = design.movable & ~design.macro
+    nets = design.nets
+    nodes = np.flatnonzero(design.movable)
+    finest = _frame(design, nodes, design.size[nodes].prod(axis=1), design.macro[nodes], 1).pitch.prod()
+    pins = nets.weight[nets.of_pin] @ cells[nets.node] / (coarse.nets.weight.mean() if len(coarse.nets.weight) else 1)
+    return system._replace(stiffness=max(pins, 1) / system.cell_area * np.sqrt(system.frame.pitch.prod() / finest))
+
+
 def facing(system: System, orientation: np.ndarray) -> System:
     """With the pins of the design's nodes as they lie in these orientations, none of which is turned."""
     nodes = system.frame.nodes
@@ -154,7 +170,7 @@ def facing(system: System, orientation: np.ndarray) -> System:
     return system._replace(springs=system.springs._replace(offset=offset))
 
 
-def _frame(design: Design, nodes: np.ndarray, area: np.ndarray, macro: np.ndarray) -> Frame:
+def _frame(design: Design, nodes: np.ndarray, area: np.ndarray, macro: np.ndarray, coarseness: float) -> Frame:
     extent = design.core[2:] - design.core[:2]
     cells = np.count_nonzero(~macro)
     bin_area = max(
@@ -162,10 +178,9 @@ def _frame(design: Design, nodes: np.ndarray, area: np.ndarray, macro: np.ndarra
         (extent.prod() - area.sum()) / (_FILLERS_PER_CELL * cells),
         extent.prod() / min(_BINS_PER_CELL * cells, _BINS[1] ** 2),
     )
-    columns, rows = (
-        next_fast_len(int(bins), real=True) for bins in np.ceil(extent / np.sqrt(bin_area)).clip(_BINS[0], 2 * _BINS[1])
-    )
-    return Frame(nodes, design.core[:2], extent / (columns, rows), (columns, rows))
+    finest = np.ceil(extent / np.sqrt(bin_area)).clip(_BINS[0], 2 * _BINS[1])
+    columns, rows = (next_fast_len(int(bins), real=True) for bins in (finest / coarseness).clip(_BINS[0]))
+    return Frame(nodes, design.core[:2], extent / (columns, rows), (columns, rows), max(1, finest[0] / columns))
 
 
 def _free(design: Design, frame: Frame) -> tuple[np.ndarray, np.ndarray]:
@@ -213,9 +228,12 @@ def _springs(design: Design, frame: Frame, count: int) -> tuple[Springs, np.ndar
     index = np.full(len(design.names), count - 1)
     index[frame.nodes] = np.arange(len(frame.nodes))
     fixed_at = Placement.given(design).pin_positions(nets) - frame.origin
+    offset = nets.offset.copy()
+    if design.rows and np.ptp(design.rows.orientation & orientations.MIRROR_Y):
+        offset[design.standard_cells[nets.node], Y] = 0  # the row that a cell ends on decides which way up it is
     nets = nets._replace(
         node=index[nets.node],
-        offset=np.where(design.movable[nets.node, None], nets.offset, fixed_at) / frame.pitch,
+        offset=np.where(design.movable[nets.node, None], offset, fixed_at) / frame.pitch,
         weight=nets.weight / (nets.weight.mean() if len(nets.weight) else 1),
     )
     return springs.bundled(nets), np.bincount(nets.node, nets.weight[nets.of_pin], count)
