@@ -18,7 +18,8 @@ schedule-weights: .venv/installed ## Train the shipped scheduler
 	$(RUN).scheduling.leaning_shards out/schedule/tpch out/schedule/leaning-graphs out/schedule/leaning-shards
 	$(TPUML) schedule train out/schedule/leaning-shards --out out/schedule/wide --steps 4000 --learning-rate 1e-4 --init-from out/schedule/run
 	$(TPUML) schedule train out/schedule/leaning-shards --out out/schedule/leanings --preset leanings --init-from out/schedule/wide
-	cp out/schedule/leanings/model.safetensors tpuml/scheduling/weights/scheduler.safetensors
+	$(RUN).scheduling.habits out/schedule/leanings out/schedule/habits.safetensors out/schedule/tpch out/schedule/leaning-graphs
+	cp out/schedule/habits.safetensors tpuml/scheduling/weights/scheduler.safetensors
 
 schedule-policy: .venv/installed ## The scheduler alone, on the paper's sets and Taillard's
 	$(RUN).scheduling.policy
@@ -107,6 +108,10 @@ place-ispd2005: .venv/installed ## The paper's protocol, on ISPD2005=FOLDER
 
 place-circuits: .venv/installed ## Whole chips: ten ibm circuits
 	$(RUN).placement.chips circuits
+
+place-openroad: .venv/installed ## LEF/DEF designs beside OpenROAD's placements, and gcd through Debian's qrouter
+	$(RUN).placement.openroad designs
+	$(RUN).placement.openroad routed
 
 place-starts: .venv/installed ## Whole chips from each start
 	$(RUN).placement.chips starts

@@ -20,7 +20,11 @@ SOURCES = {
     "scheduling/stg/": ("sina33/scheduler", "**/{name}"),
     "scheduling/wfcommons/": ("wfcommons/WfInstances", "**/{name}"),
     "placement/iccad04/": ("the ICCAD 2004 mixed-size benchmarks, unpacked as ICCAD04", "**/{name}"),
-    "placement/iccad04_original/": ("the ICCAD 2004 mixed-size benchmarks, unpacked as ICCAD04", "**/{name}"),
+    "placement/iccad04_original/": (
+        "iCAS-SJTU/iCAS-Macro-Placement",
+        "icas_placer/DREAMPlace/benchmarks/IBM/**/{name}",
+    ),
+    "placement/openroad/": ("The-OpenROAD-Project/OpenROAD, gathered by platform as openroad", "*/{name}"),
     "placement/lists/": ("laiyao1/chipformer", "**/node_list_{stem}_1024.pkl"),
     "placement/lefdef/": ("The-OpenROAD-Project/TritonMacroPlace", "test/nangate45-bench/**/{name}"),
     "placement/lefdef/nangate45": ("The-OpenROAD-Project/TritonMacroPlace", "test/nangate45-bench"),

@@ -2,22 +2,12 @@
 
 import sys
 import timeit
-from dataclasses import replace
 from pathlib import Path
-
-import numpy as np
-from scipy.cluster.vq import kmeans2
 
 from experiments import measuring, tables
 from experiments.data import OUT, data
 from experiments.placement import circuits
 from tpuml import configure_process, placement
-from tpuml.core.runtime.supervisor import Supervisor
-from tpuml.placement.cells import flow
-from tpuml.placement.macros import annealing
-from tpuml.placement.macros.legaliser import legalise
-from tpuml.placement.macros.netlist import Layout, extract
-from tpuml.placement.settings import Solving
 
 REPLACE = {"ibm01": 2.28, "ibm02": 4.76, "ibm03": 6.44, "ibm04": 7.26, "ibm06": 5.81}
 REPLACE |= {"ibm08": 11.47, "ibm10": 27.43, "ibm11": 17.0, "ibm12": 30.63, "ibm14": 34.18}
@@ -30,60 +20,29 @@ def solve(design: Path, out: str, *flags: object) -> measuring.Measured:
 
 
 def ten_circuits(*names: str) -> None:
+    """The originals where they are at hand, and then the rebuilt ones."""
     tables.header("circuit", "full HPWL, 1e6", "over RePlAce", "seconds", "CPU-s", "GiB")
-    ratios = []
-    for name in names or REPLACE:
-        run = solve(circuits.path(name), f"{name}.pl")
-        ratios.append(run.result["full_hpwl"] / 1e6 / REPLACE[name])
-        tables.row(
-            name + "*" * (name in circuits.TRAINING),
-            f"{ratios[-1] * REPLACE[name]:.3f}",
-            f"{ratios[-1]:.3f}",
-            round(run.seconds),
-            round(run.cpu_seconds),
-            run.gibibytes,
-        )
-    tables.row("geometric mean", "", f"{tables.geometric_mean(ratios):.3f}", "", "", "")
-
-
-def from_clusters(design: placement.Design, first: placement.Placement, clusters: int = 150) -> placement.Placement:
-    """Anneal the macros among square clusters of the cells of a first placement, then run the flow from there."""
-    cells = design.standard_cells
-    count = len(design.names)
-    centres, member = kmeans2(first.position[cells], clusters, minit="points", seed=0)
-    side = np.sqrt(np.bincount(member, design.size[cells].prod(axis=1), clusters))[:, None] * np.ones(2)
-    node = np.arange(count)
-    node[cells] = count + member
-    nets = design.nets._replace(node=node[design.nets.node])
-    nets = nets.select(
-        np.isin(
-            np.arange(len(nets.node)), np.unique(nets.of_pin * (count + clusters) + nets.node, return_index=True)[1]
-        )
-    )
-    grown = {key: np.pad(getattr(design, key), (0, clusters)) for key in ("orientation", "fixed", "blocks")}
-    coarse = replace(
-        design,
-        **grown,
-        names=[*design.names, *map(str, range(clusters))],
-        size=np.concatenate([design.size, side]),
-        position=np.concatenate([first.position, centres - side / 2]),
-        macro=np.pad(design.macro, (0, clusters), constant_values=True),
-        nets=nets,
-    )
-    netlist = extract(coarse)
-    supervisor = Supervisor()
-    start = Layout.upright(legalise(netlist.size, netlist.canvas, netlist.obstacles, coarse.position[coarse.macro]))
-    layout = annealing.anneal(netlist, start, 2_000_000, np.zeros(1, np.uint64))
-    own = Layout.upright(layout.corner[: design.macro.sum()])
-    return flow.place(design, extract(design), own, Solving(), supervisor)
+    for is_original in (True, False):
+        ratios = []
+        for name in (own for own in names or REPLACE if (own in circuits.ORIGINALS) == is_original):
+            run = solve(circuits.original(name) if is_original else circuits.path(name), f"{name}.pl")
+            ratios.append(run.result["full_hpwl"] / 1e6 / REPLACE[name])
+            figures = (
+                f"{ratios[-1] * REPLACE[name]:.3f}",
+                f"{ratios[-1]:.3f}",
+                round(run.seconds),
+                round(run.cpu_seconds),
+            )
+            tables.row(name if is_original else f"{name}, rebuilt", *figures, run.gibibytes)
+        if ratios:
+            tables.row("geometric mean", "", f"{tables.geometric_mean(ratios):.3f}", "", "", "")
 
 
 def starts() -> None:
-    tables.header("full HPWL, 1e6", "none", "policy", "anneal", "annealed among cell clusters")
+    tables.header("full HPWL, 1e6", "none", "policy", "anneal")
     for name in circuits.REPORTED[:2]:
-        design = placement.read(circuits.path(name))
+        design = placement.read(circuits.original(name))
         found = [placement.solve(design, start=start) for start in ("none", "policy", "anneal")]
-        found.append(from_clusters(design, found[0]))
         tables.row(name, *(placement.score(result).full_hpwl / 1e6 for result in found), digits=3)
 
 
@@ -148,9 +107,9 @@ def many_macros() -> None:
 
 def many_cells() -> None:
     tables.header("cells", "seconds", "CPU-s", "GiB")
-    for size in (100_000, 1_000_000):
+    for size in (500, 100_000, 1_000_000):
         run = solve(generated("cells", size), "many.pl")
-        tables.row(f"{size:,}", round(run.seconds), round(run.cpu_seconds), run.gibibytes)
+        tables.row(f"{size:,}", f"{run.seconds:.1f}", f"{run.cpu_seconds:.1f}", run.gibibytes)
 
 
 if __name__ == "__main__":

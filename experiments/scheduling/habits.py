@@ -24,7 +24,7 @@ from tpuml.scheduling.engine.instance import Instance, build
 from tpuml.scheduling.engine.signals import PLAIN_SIGNALS, SIGNALS
 from tpuml.scheduling.policy import trained
 from tpuml.scheduling.policy.base import by_task
-from tpuml.scheduling.policy.local import leanings
+from tpuml.scheduling.policy.local import features, leanings
 
 SEARCHED_GRAPHS = 25
 ROUNDS = 8
@@ -51,13 +51,10 @@ def read_family(model: model_file.Model, folder: Path) -> list[Graph]:
     graphs = []
     for path in sorted(folder.iterdir()):
         instance = packing.settled(build(problem := scheduling.read(path)))
-        graph = policy.graph(
-            problem, instance, policy.bucket(len(instance.order), len(problem.edges), lambda: instance)
-        )
+        graph = policy.graph(problem, instance, features.bucket(len(instance.order), len(problem.edges)))
         encoded, overview = encode(policy.module, model.weights, graph)
         outputs = by_task(graph, np.asarray(encoded))
-        coefficients = None if instance.extras else outputs[:, :PLAIN_SIGNALS]
-        graphs.append(Graph(instance, coefficients, outputs[0, SIGNALS:], np.asarray(overview)))
+        graphs.append(Graph(instance, outputs[:, :PLAIN_SIGNALS], outputs[0, SIGNALS:], np.asarray(overview)))
     return graphs
 
 

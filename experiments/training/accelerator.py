@@ -59,7 +59,6 @@ def reference() -> None:
         batch, *rest = lowering.first_batch(trainer)[1]
         found = gradient(trainer, case.objective.adopt(model), batch, tuple(rest))
         np.savez(WORK / f"{index}.npz", *jax.tree.leaves(batch), gradient=found, answer=case.answer(model))
-    np.save(WORK / "cells.npy", models.place_cells())
 
 
 def pace(trainer: Trainer) -> tuple[float, float]:
@@ -109,10 +108,6 @@ def measure(precision: str) -> bool:
         seconds, busy = pace(trainer)
         figures = f"{in_gradient:.0e}", f"{in_answer:.0e}", f"{1000 * seconds:,.1f}", f"{busy:.0%}"
         tables.row(case.name, *figures, _word(verdicts[-1]))
-    if precision == "float32":
-        off = difference(models.place_cells(), np.load(WORK / "cells.npy"))
-        verdicts.append(off <= SEARCH_TOLERANCE)
-        tables.row("global placement", "", f"{off:.0e}", "", "", _word(verdicts[-1]))
     return all(verdicts)
 
 

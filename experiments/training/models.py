@@ -113,11 +113,6 @@ def _schedulers(folder: Path, sizes: Sequence[int], changes: dict[str, Any]) -> 
         yield Case(name, objective, 1, lambda plan: (plan.records[0].sizes["tasks"], plan.bucket[0]), outputs)
 
 
-def place_cells() -> float:
-    """Global placement, which has no weights: the length of a generated chip."""
-    return placement.solve(next(placement.generate("cells", 2000))).full_hpwl
-
-
 @contextmanager
 def watching(around: Callable[[Compiled, tuple[Any, ...], Callable[[], Any]], Any]) -> Iterator[None]:
     """Inside, each compiled program's call goes through `around`, which gets it, its arguments and the real call."""

@@ -51,7 +51,6 @@ def main() -> None:
     tables.header("model", "other programs", "with bfloat16", "without")
     for case in models.cases(OUT / "tpu-check/even"):
         others(case.name, partial(use, case, Trainer(case.objective)))
-    others("global placement", models.place_cells)
 
 
 if __name__ == "__main__":

@@ -65,7 +65,7 @@ def test_scheduling(signalled, stage):
     [
         ("--macros-only", features, "on_grid"),
         ("--macros-only --time-limit 300", moves, "sweep"),
-        ("", descent, "burst"),
+        ("", descent, "advance"),
         ("", rows, "legalise"),
     ],
     ids=["rollouts", "annealing", "global placement", "legalisation"],

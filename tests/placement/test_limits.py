@@ -11,7 +11,8 @@ from tpuml.placement.cells.analytical import descent
 from tpuml.placement.macros import legaliser
 from tpuml.placement.metrics import congestion
 from tpuml.placement.policy import sampling
-from tpuml.placement.types import Nets, Routing, Rows
+from tpuml.placement.rules import Routing, Rows
+from tpuml.placement.types import Nets
 
 
 @pytest.fixture
@@ -40,7 +41,7 @@ def costing(monkeypatch):
 @pytest.mark.parametrize("options", [{}, {"start": "anneal"}, {"refine": False}, {"keep_start": True}])
 @pytest.mark.parametrize("only_macros", [False, True])
 def test_without_time_the_cheapest_legal_answer_is_given(chip, monkeypatch, only_macros, options):
-    for owner, name in ((sampling, "rollouts"), (descent, "burst")):
+    for owner, name in ((sampling, "rollouts"), (descent, "advance")):
         monkeypatch.setattr(owner, name, lambda *_: pytest.fail("there was no time for this"))
     found = placement.solve(replace(chip, macros_only=only_macros, halo=(2, 2)), time_limit=1e-6, **options)
     assert (placement.score(found).legal, found.policy) == (True, None)
@@ -49,7 +50,7 @@ def test_without_time_the_cheapest_legal_answer_is_given(chip, monkeypatch, only
 @pytest.mark.parametrize(("limit", "in_time"), [(2, False), (8, True)])
 def test_global_placement_keeps_pace_with_the_limit_or_gives_up(chip, costing, limit, in_time):
     cheapest = placement.score(placement.solve(chip, time_limit=1e-6)).full_hpwl
-    now = costing(descent, "burst", 0.5)
+    now = costing(descent, "advance", 0.05)
     began, found = now[0], placement.solve(chip, time_limit=limit)
     assert now[0] - began < limit + 1
     assert not in_time or placement.score(found).full_hpwl < cheapest / 2
@@ -80,7 +81,8 @@ def test_the_least_congested_round_is_kept(chip, monkeypatch):
     rudy, peaks = congestion.rudy, set()
 
     def noted(placed):
-        peaks.add(congestion.peak(estimate := rudy(placed)))
+        estimate = rudy(placed)
+        peaks.update([congestion.peak(estimate)] * placed.legal)
         return estimate
 
     monkeypatch.setattr(congestion, "rudy", noted)

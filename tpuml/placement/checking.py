@@ -36,7 +36,7 @@ def find_faults(placement: Placement) -> list[str]:
         ("fixed, but moved", design.fixed & moved & ~np.isnan(design.position[:, 0])),
         ("overlapping", overlapping),
         *(() if overlapping.any() else _too_near(placement, solid, slack)),
-        *_in_areas(placement, solid, slack, overlapping.any()),
+        *_in_areas(placement, solid, slack, bool(overlapping.any())),
         *_across_regions(placement, solid, slack),
         *_on_rows(placement, solid & ~design.macro, slack),
     ]

@@ -1,5 +1,7 @@
 """Pictures of layouts, and of what the policy sees."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
@@ -81,7 +83,7 @@ def plot_masks(placement: Placement, step: int, path: files.PathLike | None = No
     return figure
 
 
-def _outlines(boxes: np.ndarray) -> np.ndarray:
+def _outlines(boxes: np.ndarray) -> Any:
     return boxes[:, [[LEFT, BOTTOM], [RIGHT, BOTTOM], [RIGHT, TOP], [LEFT, TOP]]]
 
 

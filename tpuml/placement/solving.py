@@ -12,7 +12,7 @@ from tpuml.core.io import files
 from tpuml.core.runtime.clock import Stopwatch
 from tpuml.core.runtime.supervisor import Supervisor
 from tpuml.core.store.model_file import ModelLike
-from tpuml.placement import formats, recasting, staging
+from tpuml.placement import formats, orientations, recasting, staging
 from tpuml.placement.cells import detailed, filling
 from tpuml.placement.checking import find_faults
 from tpuml.placement.metrics.wirelength import hpwl
@@ -85,9 +85,8 @@ def solve(
             raise InputError(
                 f"has no proxy cost, which only Circuit Training netlists have; drop {option('objective')}"
             )
-        if not design.movable[
-            design.nets.select(design.movable[design.nets.node] | design.anchors[design.nets.node]).node
-        ].any():
+        pulling = design.nets.select((design.movable | design.anchors)[design.nets.node])
+        if not design.movable[pulling.node].any():
             warnings.warn(f"{name}: no net joins what is to be placed, so any legal placement is as good", stacklevel=2)
         with supervisor.share(keeping=_finishing_seconds(design)):
             placement = recasting.restored(_solved(started, model, chosen, supervisor), design)
@@ -136,6 +135,9 @@ def _solved(design: Design, model: ModelLike | None, options: Solving, superviso
     has_cells = np.any(design.movable & ~design.macro)
     if has_cells and not find_faults(Placement.given(replace(design, macros_only=True))):
         design = recasting.holding(design, design.macro)
+    elif design.symmetry is not None:
+        allowed = np.where(design.macro, orientations.allowed_by(design.symmetry), orientations.ANY)
+        design = replace(design, orientation=(design.orientation & allowed).astype(np.int8))
     if is_kept and options.objective == "proxy":
         return Searcher(design, model, options, supervisor).with_less_proxy_cost(Placement.given(design))
     placement = recasting.restored(_staged(design, model, options, supervisor), given.design)
@@ -148,6 +150,7 @@ def _staged(design: Design, model: ModelLike | None, options: Solving, superviso
     design = staging.with_stripes(design)
     idle = filling.idle_cells(design)
     for staged in staging.candidates(recasting.without(design, idle), options.keep_start):
+        supervisor.has_answer = False
         try:
             placement = Searcher(staged.design, model, options, supervisor).run()
             placement = recasting.restored(placement, design, staged.turned)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from tests.contracts import check_step
+from tests.placement import chips
 from tpuml import placement
 from tpuml.core.settings import override
 from tpuml.core.store.shards import Shards
@@ -66,3 +67,11 @@ def test_train_finetune_and_solve(tpuml, shards, chip, tmp_path):
     [best] = tpuml("place", "score", aux, tuned / "best.pl", "--macros-only", "--json")
     assert best["macro_hpwl"] == results[1]["macro_hpwl"] <= results[0]["macro_hpwl"]
     assert tpuml("place", "solve", aux, "--macros-only", "--model", tuned, "--no-refine", "--json")[0]["legal"]
+
+
+def test_a_run_that_knew_only_blocks_continues_and_ends_legal(write, tmp_path):
+    design = chips.read(write, chips.text(*chips.cells(4, "ram")), count_fixed=True)
+    settings = replace(placement.FINETUNING_PRESETS["default"], rollouts=4, buffer=4)
+    first = placement.finetune(replace(design, areas=()), tmp_path / "run", settings)
+    assert not replace(first, design=replace(design, macros_only=True)).legal
+    assert placement.finetune(design, tmp_path / "run", settings).legal

@@ -21,6 +21,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 Record = Any
 """A NumPy record, whose fields are its attributes."""
+Number = Any
+"""A NumPy scalar whose width or lack of a sign matters to a kernel's speed."""
 _THREAD = threading.local()
 
 

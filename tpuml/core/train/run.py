@@ -130,8 +130,17 @@ def check_folder(folder: buckets.Location, objective: Objective, parts: tuple[st
 
 def features_version(folder: files.PathLike, task: str) -> int | None:
     """With which a run was started; None for a new one."""
+    return _started(folder, task).get("features_version")
+
+
+def data(folder: files.PathLike, task: str) -> str | None:
+    """The fingerprint of what a run was started on; None for a new one."""
+    return _started(folder, task).get("data")
+
+
+def _started(folder: files.PathLike, task: str) -> Mapping[str, Any]:
     folder = buckets.locate(folder)
-    return _header(folder, task)["features_version"] if folder.is_dir() and (folder / SETTINGS).exists() else None
+    return _header(folder, task) if folder.is_dir() and (folder / SETTINGS).exists() else {}
 
 
 def _changes(stored: Mapping[str, Any], settings: Any, prefix: str = "") -> Iterator[tuple[str, Any, Any]]:

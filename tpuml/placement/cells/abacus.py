@@ -48,12 +48,13 @@ def legalise(sites: Sites, segments: Segments, cells: Cells, wishes: Wishes, ord
     )
     home = np.empty(count, np.int64)
     for cell in order:
-        home[cell], row = _cheapest(sites, segments, stacks, cells, wishes, cell)
+        segment, row = _cheapest(sites, segments, stacks, cells, wishes, cell)
         if row < 0 or overdue.raised:
             return False
         wanted = wishes.x[cell] - (sites.x[row] - sites.x[0]) / sites.width
-        _append(segments, stacks, home[cell], cell, wanted, cells.width[cell], wishes.weight[cell], True)
+        _append(segments, stacks, segment, cell, wanted, cells.width[cell], wishes.weight[cell], True)
         cells.row[cell] = row
+        home[cell] = segment
     cursor = np.zeros(len(segments.start), np.int64)
     for cell in order:
         if stacks.weight[cell]:  # the first of a cluster

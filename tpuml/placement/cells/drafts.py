@@ -43,7 +43,7 @@ def centred(design: Design, coarseness: float, random: np.random.Generator) -> D
 
 
 def gains_from_clusters(design: Design) -> bool:
-    return np.count_nonzero(design.movable & ~design.macro) > 2 * _FEWEST_CLUSTERS
+    return int(np.count_nonzero(design.movable & ~design.macro)) > 2 * _FEWEST_CLUSTERS
 
 
 def from_clusters(

@@ -110,15 +110,15 @@ def swap_tall(
     sites: Sites, cells: Cells, wires: Wiring, move: Move, cell: int, row: int, site: int, direction: int
 ) -> int:
     """As `swap`, for stretches that are as many rows tall as the cell."""
-    own_row = cells.row[cell]
+    own_row = int(cells.row[cell])
     height = cells.height[cell]
     other = sites.owner[row, site]
     here = cells.site[cell] + (0 if direction > 0 else cells.width[cell])
     there = site if other < 0 else cells.site[other] + (0 if direction > 0 else cells.width[other])
     if not _cuts_none(sites, row, height, there):
         return 0
-    near = np.int64(cells.width[cell])
-    far = np.int64(0)
+    near = int(cells.width[cell])
+    far = 0
     while near != far:
         far = _whole(sites, cells, row, height, there, direction, near)
         near = _whole(sites, cells, own_row, height, here, direction, far) if far else 0
@@ -127,7 +127,7 @@ def swap_tall(
     if abs(row - own_row) < height and abs(here - there) < near:
         return 0
     ours = (own_row, height, min(here, here + direction * near), near)
-    theirs = (np.int32(row), height, min(there, there + direction * near), near)
+    theirs = (row, height, min(there, there + direction * near), near)
     count = _enlist_all(sites, cells, wires, move, 0, ours, row - own_row, there - here)
     return _enlist_all(sites, cells, wires, move, count, theirs, own_row - row, here - there) if count else 0
 

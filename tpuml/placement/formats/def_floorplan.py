@@ -67,17 +67,18 @@ def io_pins(text: Text) -> IoPins:
     for pin in text.section("PINS"):
         boxes = [box for port in re.split(r"(?i)\+\s*PORT\b", pin.text) for box in _port(text, pin._replace(text=port))]
         names.append(pin.name)
-        middles.append(boxes[0].reshape(2, 2).mean(axis=0) if boxes else (np.nan, np.nan))
+        middles.append(boxes[0].reshape(2, 2).mean(axis=0) / text.units if boxes else (np.nan, np.nan))
         signals += [] if is_supply(pin) else boxes
-    area = Area("an I/O pin", np.reshape(signals, (-1, 4)), bars_macros=True, keeps_halo=True)
+    area = Area("an I/O pin", np.reshape(signals, (-1, 4)) / text.units, bars_macros=True, keeps_halo=True)
     return IoPins(names, np.reshape(middles, (-1, 2)), area)
 
 
 def _port(text: Text, port: Statement) -> Iterator[np.ndarray]:
+    """Its boxes, in database units."""
     if where := text.where(port):
-        outlines = [text.points(port, shape) for shape in re.findall(r"(?i)\+\s*(?:LAYER|POLYGON)[^+]*", port.text)]
+        outlines = [text.raw_points(port, shape) for shape in re.findall(r"(?i)\+\s*(?:LAYER|POLYGON)[^+]*", port.text)]
         for corners in [corners for corners in outlines if len(corners)] or [np.zeros((1, 2))]:
-            yield shapes.around(orientations.applied(corners, where.orientation) + np.array(where[:2]) / text.units)
+            yield shapes.around(orientations.applied(corners, where.orientation) + where[:2])
 
 
 def blockages(text: Text, components: Names, fixed: np.ndarray) -> tuple[np.ndarray, list[Area]]:

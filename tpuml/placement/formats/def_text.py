@@ -82,7 +82,11 @@ class Text:
             raise self.error(statement, f"is malformed: {error}") from None
 
     def points(self, statement: Statement, text: str) -> np.ndarray:
-        """In microns. A `*` repeats the point before."""
+        """In microns."""
+        return self.raw_points(statement, text) / self.units
+
+    def raw_points(self, statement: Statement, text: str) -> np.ndarray:
+        """In database units. A `*` repeats the point before."""
         points: list[list[float]] = []
         for words in _POINT.findall(text):
             points.append(
@@ -91,7 +95,7 @@ class Text:
                     for axis, word in enumerate(words)
                 ]
             )
-        return np.reshape(points, (-1, 2)) / self.units
+        return np.reshape(points, (-1, 2))
 
     def shape(self, statement: Statement) -> np.ndarray:
         """The boxes of its `RECT`s and `POLYGON`s."""

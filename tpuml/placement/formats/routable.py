@@ -9,7 +9,7 @@ _LEAST_CHANNEL = 2
 """In rows."""
 _TRACKS_PER_PIN = 2
 """A channel serves the pins of the macros on both of its sides."""
-_LEAST_DENSITY = 0.7
+_LEAST_DENSITY = 0.85
 _SPARE_USED = 0.2
 """Of the room that the cells leave, this share may be gathered elsewhere."""
 

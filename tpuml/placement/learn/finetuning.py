@@ -15,6 +15,7 @@ from tpuml.core.runtime.clock import Stopwatch
 from tpuml.core.settings import checked
 from tpuml.core.store import model_file
 from tpuml.core.store.model_file import Model, ModelLike
+from tpuml.core.train import run
 from tpuml.core.train.objective import Batch, Evaluation, Metrics, Objective, Plan
 from tpuml.core.train.trainer import Trainer
 from tpuml.core.values import Tree
@@ -58,7 +59,10 @@ def finetune(
         if not design.macro.any():
             raise InputError(f"has no macros to place; name some with {option('nodes')} or {option('free_macros')}")
         netlist = extract(design)
-        objective = FinetuningObjective(netlist, settings, start, network, from_scratch)
+        # A run of release 0.1.0 knew only blocks. It goes on so, and its best rollout is then made legal.
+        bare = extract(replace(design, areas=(), regions=(), region_of=None, own_halo=None))
+        is_bare = run.data(out, TASK) == _fingerprint(bare, start, from_scratch)
+        objective = FinetuningObjective(bare if is_bare else netlist, settings, start, network, from_scratch)
     name = f"best{formats.output_suffix(design)}"
     if isinstance(folder := buckets.locate(out), Path):
         outputs.refuse_inputs([folder / name], design.sources)
@@ -67,12 +71,19 @@ def finetune(
         with located(design.name), design.explaining_no_room():
             return to_placement(design, aligned(design, netlist, Layout.upright(state["best_corner"])))
 
-    def write_best(state: Tree, run: Path) -> None:
-        formats.write(best_of(state), run / name)
+    def write_best(state: Tree, folder: Path) -> None:
+        formats.write(best_of(state), folder / name)
 
     init_from = None if from_scratch else start
     _, state = Trainer(objective).fit(out, init_from=init_from, progress=progress, conclude=write_best)
     return replace(best_of(state), policy="learned", samples=int(state["rollouts"])).timed(watch)
+
+
+def _fingerprint(netlist: Macros, start: Model, from_scratch: bool) -> str:
+    origin = f"{model_file.fingerprint(start.weights)} {from_scratch}".encode()
+    return hashlib.sha256(
+        b"".join(array.tobytes() for array in records.of_macros(netlist).values()) + origin
+    ).hexdigest()
 
 
 class FinetuningObjective(Objective):
@@ -90,10 +101,7 @@ class FinetuningObjective(Objective):
         self._macros = netlist
         self._start = start
         self._network = network
-        origin = f"{model_file.fingerprint(start.weights)} {from_scratch}".encode()
-        self.data = hashlib.sha256(
-            b"".join(array.tobytes() for array in records.of_macros(netlist).values()) + origin
-        ).hexdigest()
+        self.data = _fingerprint(netlist, start, from_scratch)
         self._gridded = features.on_grid(netlist, network)
         self._steps = min(network.context, len(self._gridded.episode.steps.real))
         self._token = sampling.circuit_token(start.weights["token"], network, netlist, self._gridded.order)

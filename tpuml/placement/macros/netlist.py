@@ -66,7 +66,8 @@ def extract(design: Design) -> Macros:
     np.maximum.at(box[:, 2:], nets.of_pin[~free], at[~free])
     movable = nets._replace(node=local[nets.node]).select(free, least=0)
     beyond = (given.own_halo[design.blocks] - np.tile(halo, 2)).clip(0) * [-1, -1, 1, 1]
-    obstacles = [as_obstacles(design, given.boxes[design.blocks] + beyond, keeps_halo=True)]
+    low = design.position[design.blocks] - design.core[:2]
+    obstacles = [_on_canvas(np.hstack([low, low + given.size[design.blocks] + halo]) + beyond, canvas)]
     obstacles += [as_obstacles(design, area.boxes, area.keeps_halo) for area in design.areas if area.bars_macros]
     if np.all(design.bound_to[design.macro] == NOWHERE):
         obstacles += [as_obstacles(design, region.boxes) for region in design.regions if region.kind == "fence"]
@@ -102,8 +103,12 @@ def as_obstacles(design: Design, boxes: np.ndarray, keeps_halo: bool = False) ->
     low, high = np.hsplit(boxes - np.tile(design.core[:2], 2), 2)
     high = np.maximum(high + halo * keeps_halo, low + thin)
     low = np.minimum(low + halo * (not keeps_halo), high - thin)
-    obstacles = np.hstack([low, high]).clip(0, np.tile(canvas, 2))
-    return obstacles[np.all(obstacles[:, 2:] > obstacles[:, :2], axis=1)]
+    return _on_canvas(np.hstack([low, high]), canvas)
+
+
+def _on_canvas(boxes: np.ndarray, canvas: np.ndarray) -> np.ndarray:
+    boxes = boxes.clip(0, np.tile(canvas, 2))
+    return boxes[np.all(boxes[:, 2:] > boxes[:, :2], axis=1)]
 
 
 def _halos(design: Design) -> tuple[np.ndarray, np.ndarray]:

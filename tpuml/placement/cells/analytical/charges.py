@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft
 
-from tpuml.core.runtime.kernels import kernel, leaf_kernel
+from tpuml.core.runtime.kernels import Number, kernel, leaf_kernel
 from tpuml.placement.types import X, Y
 
 _ONE = np.float32(1)
@@ -169,7 +169,7 @@ def _differences(potential: np.ndarray) -> np.ndarray:
 
 
 @leaf_kernel
-def _bins(points: Points, position: np.ndarray, point: int, columns: int, rows: int) -> tuple[int, int, float, float]:
+def _bins(points: Points, position: np.ndarray, point: int, columns: int, rows: int) -> tuple[Number, ...]:
     """The lower two of the four bins around a point; and how near it is to the right ones, and the upper ones."""
     x = _within(position[points.node[point], X] + points.shift[point] - _HALF, np.float32(columns - 1.001))
     y = _within(position[points.node[point], Y] - _HALF, np.float32(rows - 1.001))
@@ -180,13 +180,13 @@ def _bins(points: Points, position: np.ndarray, point: int, columns: int, rows: 
 
 
 @leaf_kernel
-def _within(value: float, most: float) -> float:
+def _within(value: Number, most: Number) -> Number:
     value = value if value > _ZERO else _ZERO
     return value if value < most else most
 
 
 @leaf_kernel
-def _reach(boxes: Boxes, position: np.ndarray, box: int, axis: int, bins: int) -> tuple[int, int]:
+def _reach(boxes: Boxes, position: np.ndarray, box: int, axis: int, bins: int) -> tuple[Number, Number]:
     centre = position[boxes.node[box], axis]
     half = boxes.half[box, axis]
     return np.uint64(_within(centre - half, bins)), np.uint64(_within(centre + half + 1, bins))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tpuml.core.runtime.kernels import kernel, leaf_kernel
+from tpuml.core.runtime.kernels import Number, kernel, leaf_kernel
 from tpuml.placement.types import Nets
 
 _NETS = 64
@@ -93,8 +93,8 @@ def pull(springs: Springs, position: np.ndarray, smoothing: float, gradient: np.
 def _pull_side(
     pins: np.ndarray,
     rows: int,
-    side: float,
-    sharpness: float,
+    side: Number,
+    sharpness: Number,
     weight: np.ndarray,
     inside: np.ndarray,
     odds: np.ndarray,
@@ -136,7 +136,7 @@ def _pull_side(
 
 
 @leaf_kernel
-def _exp(value: float) -> float:
+def _exp(value: Number) -> Number:
     """Nearly, for values up to 0. Unlike the library's, it is computed for many lanes at once."""
     base = _ONE + value * _SHRINK
     power = base if base > _LEAST_BASE else _ZERO
