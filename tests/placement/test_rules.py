@@ -153,9 +153,8 @@ def test_legal_macros_of_a_start_stay_exactly(write, tpuml, tmp_path):
     design = read(write, text("m ram", *cells(20)))
     tpuml("place", "solve", design.sources[0], "--start-from", write("s.def", start), "--out", tmp_path / "o.def")
     assert "- m ram + PLACED ( 13005 15015 ) FS ;" in (tmp_path / "o.def").read_text()
-    assert placement.solve(
-        read(write, start.replace("FS ;", "FE ;"), LEF.replace("X Y ;\nPIN", ";\nPIN")), keep_start=True
-    ).legal
+    forbidden = read(write, start.replace("FS ;", "FE ;"), LEF.replace("X Y ;\nPIN", ";\nPIN"))
+    assert placement.solve(forbidden, keep_start=True).legal
     with pytest.raises(InputError, match="does not place 'm'"):
         placement.solve(design, keep_start=True)
 

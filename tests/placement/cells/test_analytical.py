@@ -15,14 +15,14 @@ def heap(charged):
 
 def test_the_pull_is_the_gradient_of_the_weighted_average():
     random = np.random.default_rng(0)
-    first = np.cumsum([0, *random.permutation([2, 3, 7] * 16)])
-    nets = Nets(first, random.integers(30, size=first[-1]), random.random((first[-1], 2)), random.random(48))
+    first = np.cumsum([0, *random.permutation([2, 3, 7] * 64)])
+    nets = Nets(first, random.integers(30, size=first[-1]), random.random((first[-1], 2)), random.random(192) / 2)
     position = (8 * random.random((30, 2))).astype(np.float32)
 
     def smooth_length(position):
         pins = position[nets.node] + nets.offset
         pins = jax.numpy.concatenate([pins, -pins], axis=1)
-        total, count = (jax.ops.segment_sum(x * jax.numpy.exp(pins / 4), nets.of_pin, 48) for x in (pins, 1))
+        total, count = (jax.ops.segment_sum(x * jax.numpy.exp(pins / 4), nets.of_pin, 192) for x in (pins, 1))
         return nets.weight @ (total / count).sum(axis=1)
 
     gradient = np.empty_like(position)
