@@ -119,18 +119,18 @@ def test_prose_extensions_and_other_names_of_pins_change_nothing(write):
     np.testing.assert_equal((other.nets, other.rows), (clean.nets, clean.rows))
 
 
-@pytest.mark.parametrize("weights", ["n1 2.5\nio 0\n", 'Slack of run 2\nnet;weight\r\n\r\n# late\nN1;2,5\n"io";0;\n'])
+@pytest.mark.parametrize("weights", ["n1 2.5\nio 0\n", 'Slack of run 2\nNet;Weight\r\n\r\n# late\nN1;2,5\n"io";0;\n'])
 def test_a_file_weighs_nets(write, weights):
     def read(content):
         return placement.read(write("t.def", DEF), lef=[write("t.lef", LEF)], net_weights=write("w.csv", content))
 
     assert read(weights).nets.weight.tolist() == [1, 2.5, *[1] * 29]
     for line, cause in (
-        ("n99 1", "no net of the design"),
-        ("n2 much", "not a net and its weight"),
-        ("n1 3", "one weight"),
+        ("n99;1", "no net of the design"),
+        ("n2;much", "weight"),
+        ("n1;3", "one weight"),
     ):
-        with pytest.raises(InputError, match=rf"w\.csv: line \d .*{cause}"):
+        with pytest.raises(InputError, match=rf"w\.csv: (?=.*line \d).*{cause}"):
             read(weights + line)
 
 

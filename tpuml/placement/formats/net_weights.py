@@ -1,14 +1,14 @@
 """A file of nets' names and weights, for any format of design."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from tpuml.core.errors import InputError, located
 from tpuml.core.io import files
-from tpuml.core.io.tables import HEADER_LINES, typed_number
+from tpuml.core.io.tables import find_in_csv, typed_number
 from tpuml.placement.formats.names import Names
 from tpuml.placement.types import Nets
 
@@ -26,22 +26,30 @@ def applied(nets: Nets, names: Sequence[str], path: Path | None) -> Nets:
 
 
 def _read(path: Path, known: Names) -> dict[str, float]:
-    """Titles and a header may stand above the first entry."""
     weights: dict[str, float] = {}
-    for line, content in enumerate(files.read_text(path).split("\n"), 1):
-        content = re.sub(r"(?<!\S)#.*", "", content).replace("\\", "").strip()
-        words = re.findall(r"""[^\s,;"']+""", content)
-        entry = _ENTRY.fullmatch(content)
-        is_title = not (entry or weights) and line <= HEADER_LINES
-        if not words or (is_title and (known.find(words[0]) is None or words[-1].lower() == "weight")):
-            continue
-        if not entry:
-            raise InputError(f"line {line} is not a net and its weight; write `NET WEIGHT`")
-        if (net := known.find(entry[1])) is None:
-            raise InputError(f"line {line} weighs {entry[1]!r}, which is no net of the design; fix the name")
-        weight = typed_number(entry[2], f"the weight on line {line}")
+    for line, name, word in _entries(files.read_text(path).replace("\\", ""), known):
+        if (net := known.find(name)) is None:
+            raise InputError(f"line {line} weighs {name!r}, which is no net of the design; fix the name")
+        weight = typed_number(word, f"the weight on line {line}")
         if weight < 0 or weights.setdefault(known.all[net], weight) != weight:
-            raise InputError(f"line {line} should give {entry[1]!r} its one weight, from 0 up")
+            raise InputError(f"line {line} should give {name!r} its one weight, from 0 up")
     if not weights:
         raise InputError("weighs no net; write a line `NET WEIGHT` for each")
     return weights
+
+
+def _entries(text: str, known: Names) -> Iterator[tuple[int, str, str]]:
+    """From a table with the columns `net` and `weight`; or from bare pairs, which may stand below a title."""
+    if sheet := find_in_csv(text, lambda header: {"net", "weight"} <= set(map(str.lower, header))):
+        net, weight = map([title.lower() for title in sheet.header].index, ("net", "weight"))
+        yield from ((row.line, row.cells[net], row.cells[weight]) for row in sheet.rows)
+        return
+    may_be_title = True
+    for line, content in enumerate(text.split("\n"), 1):
+        content = re.sub(r"(?<!\S)#.*", "", content).strip()
+        words = re.findall(r"""[^\s,;"']+""", content)
+        if entry := _ENTRY.fullmatch(content):
+            may_be_title = False
+            yield line, entry[1], entry[2]
+        elif words and not (may_be_title and known.find(words[0]) is None):
+            raise InputError(f"line {line} is not a net and its weight; write `NET WEIGHT`")
