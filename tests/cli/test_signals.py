@@ -12,7 +12,6 @@ from tpuml.placement.cells import rows
 from tpuml.placement.cells.analytical import descent
 from tpuml.placement.learn import finetuning
 from tpuml.placement.macros import moves
-from tpuml.placement.metrics import congestion
 from tpuml.placement.policy import features
 from tpuml.ranking.programs import timing
 from tpuml.scheduling.engine import rules, simulator
@@ -78,7 +77,7 @@ def test_placing(signalled, flags, owner, name):
 
 def test_rounds_against_congestion(signalled):
     placement.write(next(placement.generate("mixed", 20)), "chip.aux")
-    assert signalled("place solve chip.aux --out p.pl --max-congestion 0.001", congestion, "inflated") == 1
+    assert signalled("place solve chip.aux --out p.pl --max-congestion 0.001", rows, "legalise") == 1
     assert placement.score(placement.read_placement(placement.read("chip.aux"), "p.pl")).legal
 
 
