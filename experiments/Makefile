@@ -18,8 +18,7 @@ schedule-weights: .venv/installed ## Train the shipped scheduler
 	$(RUN).scheduling.leaning_shards out/schedule/tpch out/schedule/leaning-graphs out/schedule/leaning-shards
 	$(TPUML) schedule train out/schedule/leaning-shards --out out/schedule/wide --steps 4000 --learning-rate 1e-4 --init-from out/schedule/run
 	$(TPUML) schedule train out/schedule/leaning-shards --out out/schedule/leanings --preset leanings --init-from out/schedule/wide
-	$(RUN).scheduling.habits out/schedule/leanings out/schedule/habits.safetensors out/schedule/tpch out/schedule/leaning-graphs
-	cp out/schedule/habits.safetensors tpuml/scheduling/weights/scheduler.safetensors
+	cp out/schedule/leanings/model.safetensors tpuml/scheduling/weights/scheduler.safetensors
 
 schedule-policy: .venv/installed ## The scheduler alone, on the paper's sets and Taillard's
 	$(RUN).scheduling.policy
