@@ -74,6 +74,8 @@ def test_pads_stay_and_covers_block_nothing(write):
     assert np.any(result.position[1:61].max(axis=1) < 18)
     with pytest.warns(UserWarning, match="'p' stay unplaced"):
         read(write, text("p pad", *cells(2)))
+    with pytest.warns(UserWarning, match="WEIGHT of 'x' is not followed"):
+        read(write, text("x inv + WEIGHT 5", "y inv + WEIGHT 0"))
 
 
 def test_a_macro_is_turned_if_it_must_be_and_may_be(write):

@@ -58,6 +58,10 @@ def read(path: Path, options: Reading) -> Design:
     if lost := np.flatnonzero(fixed & np.isnan(corner[:, 0])).tolist():
         unplaced = listed([names.all[node] for node in lost])
         warnings.warn(f"{path}: {unplaced} stay unplaced, as tpuml moves only CORE and BLOCK types", stacklevel=3)
+    if tied := [own.name for own in components if (own.clause("WEIGHT") or "0") != "0"]:
+        warnings.warn(
+            f"{path}: the WEIGHT of {listed(tied)} is not followed; mark as FIXED what must stay", stacklevel=3
+        )
 
     def extended(values: np.ndarray, fill: float) -> np.ndarray:
         return np.concatenate([values, np.full((others, *values.shape[1:]), fill, values.dtype)])
