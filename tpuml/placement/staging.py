@@ -84,8 +84,7 @@ def _halos(design: Design) -> Iterator[tuple[float, float]]:
 
 def _fill(design: Design) -> float:
     """The share of the core that nodes claim. Cells without nets can go anywhere, and do not count."""
-    wired = np.bincount(design.nets.node, minlength=len(design.names)) > 0
-    claimed = (design.size + 2 * design.margin).prod(axis=1) @ (design.macro | (design.standard_cells & wired))
+    claimed = (design.size + 2 * design.margin).prod(axis=1) @ (design.macro | (design.standard_cells & design.wired))
     claimed += shapes.shared_area(Placement.given(design).claimed[design.blocks], design.core[None]).sum()
     return claimed / shapes.area(design.core)
 

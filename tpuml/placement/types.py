@@ -202,6 +202,11 @@ class Design:
         return self.movable & ~self.macro & (not self.soft)
 
     @property
+    def wired(self) -> Bool[np.ndarray, " nodes"]:
+        """The nodes that are on some net."""
+        return np.bincount(self.nets.node, minlength=len(self.names)) > 0
+
+    @property
     def anchors(self) -> Bool[np.ndarray, " nodes"]:
         """The fixed nodes whose pins pull."""
         return self.fixed & ~np.isnan(self.position[:, 0]) & (self.count_fixed or not self.macros_only)

@@ -38,7 +38,7 @@ def idle_cells(design: Design) -> np.ndarray:
     idle = np.zeros(len(design.names), bool)
     for party in site_grid.parties(design) if design.standard_cells.any() else ():
         idle[party.node] = design.size[party.node, 1] <= party.rows.height[0]
-    idle[design.nets.node] = False
+    idle &= ~design.wired
     return idle if design.own_halo is None else idle & ~design.own_halo.any(axis=1)
 
 

@@ -37,7 +37,7 @@ def density(design: Design) -> float:
         return 1.0
     solid = design.size[design.macro].prod(axis=1).sum()
     solid += shapes.shared_area(Placement.given(design).boxes[design.blocks], design.core[None]).sum()
-    wired = design.standard_cells & (np.bincount(design.nets.node, minlength=len(design.names)) > 0)
+    wired = design.standard_cells & design.wired
     room = shapes.area(design.core) - solid
     fill = design.size[wired].prod(axis=1).sum() / room if room > 0 else 1
     return float(np.clip(fill + _SPARE_USED * (1 - fill), _LEAST_DENSITY, 1))

@@ -70,7 +70,7 @@ def extract(design: Design) -> Macros:
     obstacles = [_on_canvas(np.hstack([low, low + given.size[design.blocks] + halo]) + beyond, canvas)]
     obstacles += [as_obstacles(design, area.boxes, area.keeps_halo) for area in design.areas if area.bars_macros]
     if np.all(design.bound_to[design.macro] == NOWHERE):
-        obstacles += [as_obstacles(design, region.boxes) for region in design.regions if region.kind == "fence"]
+        obstacles.append(as_obstacles(design, design.barred_to(NOWHERE)))
     digits = ("".join(filter(str.isdecimal, design.names[node]))[:9] for node in np.flatnonzero(design.macro).tolist())
     merged, box = _merged(movable, box)
     macros = Macros(

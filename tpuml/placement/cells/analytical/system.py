@@ -52,7 +52,6 @@ class System(NamedTuple):
     low: np.ndarray
     high: np.ndarray
     """Between these, each node's centre stays."""
-    is_macro: np.ndarray
     zone: np.ndarray
     """0, or 1 more than the number of the node's fence. Each zone has fillers of its own."""
     charge: np.ndarray
@@ -61,8 +60,6 @@ class System(NamedTuple):
     cell_area: float
     stiffness: float
     """The weight of the nets on one of the finest bins' worth of cells, in these bins' units of force."""
-    upright_offset: np.ndarray
-    """The springs' offsets, if all nodes have orientation N."""
 
 
 def build(design: Design, coarseness: float = 1, near: np.ndarray | None = None) -> System:
@@ -125,13 +122,11 @@ def build(design: Design, coarseness: float = 1, near: np.ndarray | None = None)
         ),
         low=low,
         high=high,
-        is_macro=is_macro,
         zone=zone,
         charge=charge.astype(np.float32),
         pins=pins.astype(np.float32),
         cell_area=cell_area,
         stiffness=max(pins[: len(nodes)][~macro].sum(), 1) / cell_area * frame.coarseness,
-        upright_offset=bundles.offset,
     )
 
 
@@ -162,11 +157,11 @@ def as_stiff_as(system: System, design: Design, coarse: Design) -> System:
 
 
 def facing(system: System, orientation: np.ndarray) -> System:
-    """With the pins of the design's nodes as they lie in these orientations, none of which is turned."""
+    """A system as built, with its pins as they lie in these orientations, none of which is turned."""
     nodes = system.frame.nodes
     signs = np.ones((len(system.charge), 2), np.float32)
     signs[: len(nodes)] = orientations.signs(orientation[nodes])
-    offset = system.upright_offset * signs[system.springs.node].reshape(system.upright_offset.shape)
+    offset = system.springs.offset * signs[system.springs.node].reshape(system.springs.offset.shape)
     return system._replace(springs=system.springs._replace(offset=offset))
 
 
