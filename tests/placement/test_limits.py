@@ -1,12 +1,15 @@
 """Limits on time and on congestion. Time is that of a clock that only the tests move."""
 
+import itertools
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from tpuml import InputError, placement
-from tpuml.core.runtime import clock
+from tpuml.core.runtime import clock, kernels
+from tpuml.core.runtime.supervisor import Overdue
+from tpuml.placement.cells import drafts, flow
 from tpuml.placement.cells.analytical import descent
 from tpuml.placement.macros import legaliser
 from tpuml.placement.metrics import congestion
@@ -17,7 +20,11 @@ from tpuml.placement.types import Nets
 
 @pytest.fixture
 def costing(monkeypatch):
-    """Makes a function take so many seconds. Every look at the clock takes a little, so that searches end."""
+    """Makes a function take so many seconds. Every look at the clock takes a little, so that searches end.
+
+    The costs add up, as on one core. So there is one, and how threads interleave decides nothing.
+    """
+    monkeypatch.setattr(kernels, "own_cores", lambda: 1)
     now = [0.0]
 
     def read():
@@ -54,6 +61,22 @@ def test_global_placement_keeps_pace_with_the_limit_or_gives_up(chip, costing, l
     began, found = now[0], placement.solve(chip, time_limit=limit)
     assert now[0] - began < limit + 1
     assert not in_time or placement.score(found).full_hpwl < cheapest / 2
+
+
+def test_a_start_that_is_overdue_does_not_take_the_other_with_it(chip, costing, monkeypatch):
+    costing(drafts, "spread", 0.3)
+    spread, turns, stages = drafts.spread, itertools.count(), []
+
+    def first_is_late(draft, stage, supervisor):
+        if not next(turns):
+            raise Overdue
+        stages.append(stage.last_weight)
+        return spread(draft, stage, supervisor)
+
+    monkeypatch.setattr(kernels, "own_cores", lambda: 2)
+    monkeypatch.setattr(drafts, "spread", first_is_late)
+    assert placement.solve(chip, time_limit=4).legal
+    assert flow.CELLS_ALONE.last_weight in stages
 
 
 def test_a_rollout_that_would_be_late_is_dropped_for_a_quick_start(costing):

@@ -234,13 +234,13 @@ def _length(draft: Draft) -> float:
 
 
 def _each(function: Callable[[Any], Draft], jobs: Sequence[Any]) -> list[Draft]:
-    """Side by side. A job that finds no room is dropped, unless all do."""
-    errors = []
+    """Side by side. A job that finds no room or is overdue is dropped, unless all are."""
+    errors: list[Exception] = []
 
     def attempt(job: Any) -> Draft | None:
         try:
             return function(job)
-        except NoRoom as error:
+        except (NoRoom, Overdue) as error:
             errors.append(error)
             return None
 
