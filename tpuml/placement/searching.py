@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from tpuml.core.runtime.clock import Stopwatch, start_up
+from tpuml.core.runtime.clock import start_up
 from tpuml.core.runtime.supervisor import Overdue, Supervisor
 from tpuml.core.store.model_file import ModelLike
 from tpuml.placement import recasting
@@ -14,19 +14,17 @@ from tpuml.placement.cells import flow
 from tpuml.placement.macros import alignment, annealing, mirroring, proxy_annealing, quick
 from tpuml.placement.macros.legaliser import legalise
 from tpuml.placement.macros.netlist import Layout, Macros, extract, to_layout, to_placement
-from tpuml.placement.metrics import congestion
+from tpuml.placement.metrics import congestion, relieving
 from tpuml.placement.metrics.wirelength import hpwl
 from tpuml.placement.rules import NOWHERE
 from tpuml.placement.settings import Solving
 from tpuml.placement.types import Design, NoRoom, Placement
 
-_CONGESTION_ROUNDS = 6
 _MACRO_SHARE = 0.25
 _SPREADING_SHARE = 0.3
 """Of a time limit: for annealing macros before cells are placed, and for all that comes before the proxy search."""
-_ROUND_SHARE = 0.4
 _ROLLOUT_SHARE = 0.5
-"""Of the time left: at least, for a round against congestion; and at most, for rollouts that will be annealed."""
+"""Of the time left: at most, for rollouts that will be annealed."""
 
 
 @dataclass
@@ -96,25 +94,16 @@ class Searcher:
             return self._layout(design, netlist, anneal=start == "anneal")
 
     def _macros_within(self, design: Design, limit: float) -> Placement:
-        """The first placement within the limit, or else the least congested. Macros in congested bins are inflated."""
-        supervisor = self.supervisor
-        tried: list[tuple[float, Placement]] = []
+        """Macros in congested bins are inflated."""
         inflation = np.ones(len(design.names))
-        for done in range(_CONGESTION_ROUNDS):
-            watch = Stopwatch()
-            try:
-                with supervisor.share(max(_ROUND_SHARE, 1 / (_CONGESTION_ROUNDS - done))):
-                    placement = self._macros(design, inflation)
-            except (NoRoom, Overdue):
-                if not tried:
-                    raise
-                break  # inflated, the nodes no longer fit, or not in time
-            supervisor.has_answer = True
-            tried.append((congestion.of(placement), placement))
-            if tried[-1][0] <= limit or supervisor.interrupted or supervisor.remaining < watch.seconds:
-                break
-            inflation = congestion.inflated(placement, inflation, congestion.AIM * limit)
-        return min(tried, key=lambda entry: entry[0])[1]
+
+        def attempt(last: Placement | None) -> Placement:
+            nonlocal inflation
+            if last:
+                inflation = congestion.inflated(last, inflation, congestion.AIM * limit)
+            return self._macros(design, inflation)
+
+        return relieving.within(limit, attempt, self.supervisor)
 
     def _macros(self, design: Design, inflation: np.ndarray | None = None) -> Placement:
         """The annealer knows no regions. So once their members are in them, the others are annealed again."""

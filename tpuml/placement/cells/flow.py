@@ -19,7 +19,7 @@ from tpuml.placement.cells.drafts import Draft
 from tpuml.placement.cells.filling import evenly_spread
 from tpuml.placement.macros import alignment, mirroring, quick
 from tpuml.placement.macros.netlist import Layout, Macros, to_layout, to_placement
-from tpuml.placement.metrics import congestion
+from tpuml.placement.metrics import congestion, relieving
 from tpuml.placement.metrics.wirelength import hpwl
 from tpuml.placement.settings import Solving
 from tpuml.placement.types import Design, NoRoom, Placement
@@ -47,7 +47,6 @@ _LEGALISING = 2
 """The time kept for legalising, over that of the cheapest placement."""
 _SECONDS_PER_PIN = 6e-5
 """With less time than this, the flow leaves out all stages that it can do without."""
-_RELIEF_ROUNDS = 6
 _EASY = 0.3
 _ROUTABLE = 0.6
 _RELIEF = 0.9
@@ -177,28 +176,15 @@ class _Flow:
         return detailed.refine(placement, self.options.seed, self.supervisor, keep_spread=draft.inflation.max() > 1)
 
     def _within(self, draft: Draft, limit: float) -> Placement:
-        """The first placement within the limit, or else the least congested."""
-        supervisor = self.supervisor
-        tried: list[tuple[float, Placement]] = []
-        for done in range(_RELIEF_ROUNDS):
-            try:
-                with supervisor.share(max(0.4, 1 / (_RELIEF_ROUNDS - done))):
-                    if tried:
-                        draft = draft._replace(
-                            inflation=congestion.inflated(tried[-1][1], draft.inflation, congestion.AIM * limit)
-                        )
-                        with supervisor.share(1 / 2, keeping=self.legalising):
-                            draft = self._settled(draft)
-                    placement = self._finished(draft)
-            except (NoRoom, Overdue):
-                if not tried:
-                    raise
-                break
-            supervisor.has_answer = True
-            tried.append((congestion.of(placement), placement))
-            if tried[-1][0] <= limit or supervisor.interrupted or supervisor.remaining < 2 * self.legalising:
-                break
-        return min(tried, key=lambda entry: entry[0])[1]
+        def attempt(last: Placement | None) -> Placement:
+            nonlocal draft
+            if last:
+                draft = draft._replace(inflation=congestion.inflated(last, draft.inflation, congestion.AIM * limit))
+                with self.supervisor.share(1 / 2, keeping=self.legalising):
+                    draft = self._settled(draft)
+            return self._finished(draft)
+
+        return relieving.within(limit, attempt, self.supervisor, needed=2 * self.legalising)
 
     @property
     def _is_large(self) -> np.ndarray:
