@@ -135,6 +135,11 @@ class Finetuning(Training):
     """Mean entropy, in nats, below which the policy is penalised."""
     entropy_weight: NonNegative = 0.5
     """Weight of that penalty."""
+    horizon: Natural = 0
+    """Updates learn only so many first macros of an episode, which decide most of it. 0 for all in the context."""
+    wire_factor: NonNegative = 0.0
+    """For the published network, with few updates: first multiply its wire head by this, so that what is learned only
+    breaks ties, and give the transformer's head a weight of 1, so that it learns at the full rate. 0 for neither."""
 
 
 _PAPER_EPOCH = 140

@@ -1,11 +1,13 @@
 """ChiPFormer, at a tiny size: pretraining holds on other designs, and fine-tuning learns from its own rollouts."""
 
+from dataclasses import replace
+
 import pytest
 
 from experiments import measuring
 from experiments.placement import published
 from tpuml import placement
-from tpuml.placement.policy import trained
+from tpuml.placement.policy import network, trained
 
 TINY = """
 steps = 400
@@ -39,6 +41,17 @@ def test_the_preset_beats_its_untrained_self_on_unseen_designs(folder):
     for design in placement.generate("floorplan", 16, count=3, seed=1):
         before, after = (published.lengths(design, models[name], 16).mean() for name in ("untrained", "trained"))
         assert after < 0.8 * before
+
+
+def test_a_rebalanced_network_is_the_same_policy(folder):
+    design, (model, _) = next(placement.generate("floorplan", 16, seed=1)), trained.load(folder / "run")
+    same, sharper = (
+        replace(model, weights={**model.weights, "policy": network.rebalanced(model.weights["policy"], factor)})
+        for factor in (1, 10)
+    )
+    before, after, greedier = (published.lengths(design, own, 16) for own in (model, same, sharper))
+    assert same.weights["policy"]["layers"]["merge"]["kernel"][0, 0] == 1
+    assert before.tolist() == after.tolist() != greedier.tolist()
 
 
 def test_finetuning_beats_as_many_rollouts_without_updates(folder, tmp_path):

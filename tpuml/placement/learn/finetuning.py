@@ -25,6 +25,7 @@ from tpuml.placement.macros.alignment import aligned
 from tpuml.placement.macros.netlist import Layout, Macros, extract, to_placement, wirelength
 from tpuml.placement.policy import features, sampling, trained
 from tpuml.placement.policy.layouts import from_cells
+from tpuml.placement.policy.network import rebalanced
 from tpuml.placement.settings import FEATURES_VERSION, FINETUNING_PRESETS, TASK, Finetuning, Network
 from tpuml.placement.types import Design, Placement
 
@@ -58,6 +59,8 @@ def finetune(
     with located(design.name), design.explaining_no_room():
         if not design.macro.any():
             raise InputError(f"has no macros to place; name some with {option('nodes')} or {option('free_macros')}")
+        if settings.wire_factor and (from_scratch or network.kind != "paper"):
+            raise InputError(f"{option('wire_factor')} needs a trained network of the published kind; leave it at 0")
         netlist = extract(design)
         # A run of release 0.1.0 knew only blocks. It goes on so, and its best rollout is then made legal.
         bare = extract(replace(design, areas=(), regions=(), region_of=None, own_halo=None))
@@ -103,7 +106,7 @@ class FinetuningObjective(Objective):
         self._network = network
         self.data = _fingerprint(netlist, start, from_scratch)
         self._gridded = features.on_grid(netlist, network)
-        self._steps = min(network.context, len(self._gridded.episode.steps.real))
+        self._steps = min(settings.horizon or network.context, network.context, len(self._gridded.episode.steps.real))
         self._token = sampling.circuit_token(start.weights["token"], network, netlist, self._gridded.order)
 
     @property
@@ -186,4 +189,5 @@ class FinetuningObjective(Objective):
         return Model(TASK, settings, {**self._start.weights, "policy": weights})
 
     def adopt(self, model: Model) -> Tree:
-        return model.weights["policy"]
+        weights = model.weights["policy"]
+        return rebalanced(weights, self.settings.wire_factor) if self.settings.wire_factor else weights

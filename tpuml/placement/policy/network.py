@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, Int
 
 from tpuml.core.runtime import platforms
 from tpuml.core.runtime.padding import AnyArray
+from tpuml.core.values import Tree
 from tpuml.placement.policy.environment import Observation, allowed
 from tpuml.placement.policy.features import Steps
 from tpuml.placement.policy.transformer import INIT, Cache, Transformer
@@ -97,6 +98,18 @@ class PaperLayers(nn.Module):
     def _merged(self, hidden: Array, by_wire: Array) -> Array:
         kernel, bias = self.merge()
         return kernel[0, 0] * self.head(hidden).reshape(by_wire.shape) + kernel[1, 0] * by_wire + bias[0]
+
+
+def rebalanced(weights: Tree, wire_factor: float) -> Tree:
+    """The published network, with the merge's weight moved into the transformer's head, and a stronger wire head.
+
+    An expert's random ties cannot be predicted, so pretraining leaves that weight near 0, and with it the gradient.
+    """
+    weights = jax.tree.map(np.array, weights)
+    merge = weights["layers"]["merge"]["kernel"]
+    weights["layers"]["head"]["kernel"] *= merge[0, 0]
+    merge[:, 0] = 1, wire_factor * merge[1, 0]
+    return weights
 
 
 class PointwiseConvolution(nn.Module):
