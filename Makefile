@@ -21,7 +21,7 @@ $(BIN)/python:
 
 demo: .venv/installed ## Run the three tasks, and leave three pictures in out/demo
 	@rm -rf $(DEMO)
-	@echo "The job shop is Taillard's ta01, from his generator. The circuit is synthetic. The JAX program is timed here."
+	@echo "The job shop is Taillard's ta01, from his generator. The circuit is synthetic. The JAX programs are timed here."
 	@$(MAKE) --no-print-directory --jobs 2 demo-place demo-schedule
 	@$(MAKE) --no-print-directory demo-rank
 	@echo "Pictures: $(DEMO)/schedule.png $(DEMO)/place.png $(DEMO)/rank.png"
@@ -38,6 +38,7 @@ demo-rank:
 	$(TPUML) rank collect examples/programs.py:mixer --configs 36 --out $(DEMO)/mixer.npz
 	$(TPUML) rank predict $(DEMO)/mixer.npz --out $(DEMO)/ranking.csv
 	$(TPUML) rank score $(DEMO)/mixer.npz --ranking $(DEMO)/ranking.csv --plot $(DEMO)/rank.png
+	$(TPUML) rank tune examples/programs.py:column_gather --out $(DEMO)/tuned.json
 
 test: .venv/installed-dev ## Run the tests; those on real data need TPUML_DATA
 	$(BIN)/pytest --quiet --numprocesses 2 --dist loadgroup

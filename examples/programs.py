@@ -16,6 +16,15 @@ def column_gather() -> tuple[Any, Any]:
     return lambda table, columns: table[:, columns].sum(axis=1), (normal(2048, 4096), jnp.arange(256) * 97 % 4096)
 
 
+def blur() -> tuple[Any, Any]:
+    """Each channel of a few images under a filter of its own."""
+
+    def filtered(images: jax.Array, filters: jax.Array) -> jax.Array:
+        return jax.lax.conv_general_dilated(images, filters, (1, 1), "VALID", feature_group_count=len(filters))
+
+    return filtered, (normal(4, 24, 66, 66), normal(24, 1, 3, 3))
+
+
 def mixer() -> tuple[Any, Any]:
     """A block that mixes tokens, and then channels."""
 

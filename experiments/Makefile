@@ -178,9 +178,13 @@ rank-weights: rank-corpus ## Train a ranker on those, in out/programs/all/run; o
 rank-families: rank-corpus .venv/installed-bench ## Each family of programs, left out of training in turn
 	$(RUN).ranking.programs families
 
-rank-tuning: .venv/installed ## `tune` beside random search, and a transformer's step converted and scheduled
-	$(RUN).ranking.programs tuning
+rank-tuning: .venv/installed ## `tune` on the programs in PROGRAMS=FILE.py, beside random search, and a transformer's step converted
+	$(RUN).ranking.tuning $(or $(PROGRAMS),examples/programs.py)
+	$(RUN).ranking.programs searches
 	$(RUN).ranking.programs transformer
+
+rank-spaces: .venv/installed-bench ## `minimise` on twelve GPU kernels' spaces, beside Optuna and Kernel Tuner
+	for who in ours optuna kernel-tuner; do $(RUN).ranking.spaces $$who || exit; done
 
 train-kills: .venv/installed ## Kill each task's training at 20 random moments
 	$(RUN).training.processes kills

@@ -35,6 +35,7 @@ SOURCES = {
     "placement/mcnc/": ("gledr/SMT_MacroPlacer", "03_benchmarks/02_MCNC/**/{name}"),
     "placement/gsrc/": ("romulus0914/fixed-outline_floorplanning", "testcase/{name}"),
     "ranking/": ("TpuGraphs, from `tpuml rank download`, as ranking", "npz/layout/xla/default/train/{name}"),
+    "ranking/measured/": ("AutoTuningAssociation/benchmark_hub, as tables in measured", "{parent}/{name}"),
     "ranking/pb/": ("google-research-datasets/tpu_graphs", "**/testdata/{name}"),
     "ranking/sample_submission.csv": ("Kaggle's predict-ai-model-runtime, unpacked as kaggle", "{name}"),
 }
@@ -48,7 +49,7 @@ def data(*parts: str) -> Path:
         return root / name
     source, pattern = SOURCES[max((start for start in SOURCES if name.as_posix().startswith(start)), key=len)]
     folder = root / Path(source.split()[-1]).name
-    pattern = pattern.format(name=name.name, stem=name.stem)
+    pattern = pattern.format(name=name.name, stem=name.stem, parent=name.parent.name)
     if found := sorted(folder.glob(pattern)):
         return found[0]
     raise SystemExit(f"{folder / pattern} is missing; it is in {source} (see docs/experiments.md)")

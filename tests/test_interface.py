@@ -79,6 +79,7 @@ RESULTS = {
     "Placement": lambda: placement.solve(next(placement.generate("floorplan", 9)), refine=False),
     "Ranking": lambda: ranking.predict(replace(next(ranking.generate(size=12)), device="cpu")),
     "Tuned": lambda: ranking.tune(summed, np.ones((4, 5)), budget=1, policy="random"),
+    "Minimum": lambda: ranking.minimise(lambda config: config["x"], {"x": [1, 2, 3]}),
     "Collected": lambda: ranking.collect(summed, np.ones((4, 5)), configs=2),
 }
 

@@ -14,7 +14,7 @@ from numba.core import caching
 
 from tpuml.core.hlo import reading
 from tpuml.core.runtime import clock, jit, kernel_cache, kernels, process
-from tpuml.ranking.programs import timing, tracing
+from tpuml.ranking.programs import calls, timing, tracing, variants
 
 ROOT = Path(__file__).parents[1]
 STABLE = {"jax", "jax.numpy", "jax.sharding", "numba"}
@@ -104,7 +104,7 @@ def test_programs_report_their_work_space_and_traffic():
     compiled(x)
     [(_, work_space)] = compiled.programs.values()
     assert work_space >= x.nbytes
-    [found] = timing.Timer(tracing.Traced(doubled, [x]), seed=0).measure([{}], rounds=1)
+    [found] = timing.Timer(calls.Call(doubled, [x]), seed=0, for_labels=True).measure([variants.Variant()], rounds=1)
     assert found.bytes_accessed >= 2 * x.nbytes
 
 
@@ -115,9 +115,9 @@ def test_hlo_comes_from_functions_and_from_text():
 
 
 def test_an_array_takes_another_layout():
-    traced = tracing.Traced(doubled, [np.ones((2, 3), np.float32)])
-    [wanted] = traced.compile({"input 0": {"output": [0, 1]}}).formats
-    assert tracing.lay_out(traced.leaves[0], wanted).format.layout.major_to_minor == (1, 0)
+    call = calls.Call(doubled, [jnp.ones((2, 3))])
+    [moved] = variants.Varied(call, variants.Variant(layouts={"input 0": {"output": [0, 1]}})).laid_out(call.examples)
+    assert moved.format.layout.major_to_minor == (1, 0)
 
 
 def with_custom_gradient(function):
@@ -146,7 +146,7 @@ WRAPPERS = {
 @pytest.mark.parametrize("wrapper", WRAPPERS)
 def test_products_are_found_inside_each_kind_of_call(wrapper):
     function = WRAPPERS[wrapper](lambda x: x @ x)
-    assert "product 0" in tracing.Traced(function, [np.ones((2, 2), np.float32)]).sites
+    assert "product 0" in tracing.Traced(calls.Call(function, [np.ones((2, 2), np.float32)])).offers
 
 
 def test_hosts_can_share_arrays():

@@ -1,4 +1,4 @@
-"""Users' programs: the shipped ranker's `weights`, unseen `families`, `tuning`, and a large `transformer` step."""
+"""Users' programs: the shipped ranker's `weights`, unseen `families`, `searches`, and a large `transformer` step."""
 
 import shutil
 import sys
@@ -18,9 +18,7 @@ from experiments.ranking import corpus
 from tpuml import ranking
 from tpuml.core.io import npz
 from tpuml.core.settings import override
-from tpuml.ranking.programs import collecting, space
-from tpuml.ranking.programs.timing import Timer
-from tpuml.ranking.programs.tracing import Traced
+from tpuml.ranking.programs import collecting
 from tpuml.ranking.scoring import tau
 
 CORPUS = OUT / "corpus"
@@ -79,42 +77,16 @@ def eight_inputs() -> corpus.Program:
     return function, tuple(corpus.normal(2048, 2048) for _ in axes)
 
 
-def tuning() -> None:
-    tables.header("program", "runs that claim a gain", "median speedup", "median seconds")
-    for name, (function, arguments), runs in (
-        ("column gather", (lambda w, i: w[:, i].sum(1), (corpus.normal(4096, 4096), corpus.indices(4096, 256))), 3),
-        ("MLP", corpus.mlp((256,), 512, 1024, 1024, 256), 10),
-    ):
-        began = time.perf_counter()
-        found = [ranking.tune(function, *arguments, seed=seed).speedup for seed in range(runs)]
-        tables.row(
-            name,
-            f"{np.sum(np.array(found) > 1)} of {runs}",
-            float(np.median(found)),
-            (time.perf_counter() - began) / runs,
-        )
-
-    # A config's true time is taken from careful measurements of each input alone, as they add up.
+def searches() -> None:
+    """A config of the eight tables is the best if it moves just those that are read by columns."""
     function, arguments = eight_inputs()
-    traced = Traced(function, arguments)
-    alone = Timer(traced, 0).measure([traced.layouts(row) for row in np.eye(8, dtype=int)], 51)
-    change = {site: timing.ratio - 1 for site, timing in zip(traced.sites, alone, strict=True)}
-    gaining = {site for site in change if change[site] < 0}
-
-    def needed(configs: list[Any]) -> float:
-        return next((count for count, own in enumerate(configs, 1) if set(own) == gaining), np.inf)
-
-    pools = [space.draw(traced.graph.configs, 2000, seed)[1:] for seed in range(10)]
-    random = [
-        needed(list(map(traced.layouts, pool))) for pool in pools
-    ]  # the order in which `--policy random` measures
-    tuned = [ranking.tune(function, *arguments, budget=16, seed=seed) for seed in range(10)]
-    learned = [needed([layouts for layouts, _ in own.trials]) for own in tuned]
-    print("\nEach input alone changes the time by", {site: round(value, 2) for site, value in change.items()})
-    tables.header("eight inputs", "measurements to reach the best, by seed", "median")
-    for name, counts in (("learned", learned), ("random", random)):
-        tables.row(name, counts, float(np.median(counts)), digits=1)
-    print("\nSpeedups:", [round(own.speedup, 1) for own in tuned])
+    gaining = {"input 0", "input 3", "input 4", "input 6"}
+    tables.header("eight tables", "measurements to reach the best layouts, by seed", "median speed-up")
+    for policy in ("learned", "random"):
+        runs = [ranking.tune(function, *arguments, budget=16, policy=policy, seed=seed) for seed in range(3)]
+        reached = [[set(variant.layouts) == gaining for variant, _ in own.trials] for own in runs]
+        counts = [own.index(True) + 1 if any(own) else "over 16" for own in reached]
+        tables.row(policy, counts, float(np.median([own.speedup for own in runs])), digits=1)
 
 
 class _Layer(nn.Module):
@@ -162,5 +134,5 @@ def transformer() -> None:
 
 
 if __name__ == "__main__":
-    tasks = {"families": families, "tuning": tuning, "transformer": transformer}
+    tasks = {"families": families, "searches": searches, "transformer": transformer}
     {**tasks, "weights": lambda: trained_on([CORPUS], "all")}[sys.argv[1]]()

@@ -1,16 +1,22 @@
 """`tpuml rank convert`, `collect` and `tune`."""
 
+import ast
+import math
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 from tpuml import ranking
 from tpuml.cli import flags, output
 from tpuml.cli.flags import Positional
+from tpuml.core.errors import InputError
+from tpuml.core.hlo import sources
 from tpuml.core.io import outputs
 from tpuml.core.runtime import signals
 from tpuml.core.runtime.clock import Stopwatch, start_up
-from tpuml.ranking.settings import BUDGET, PolicyName
+from tpuml.ranking.settings import CONFIG, CONFIG_VERSION, MEASUREMENTS, TASK, PolicyName
 
 
 def convert(
@@ -69,42 +75,97 @@ def collect(
 
 def tune(
     program: Positional[Path],
-    budget: int = BUDGET,
+    budget: int | None = None,
+    time_limit: float | None = None,
     policy: PolicyName = "learned",
+    prior: Sequence[Path] = (),
+    choices: Sequence[str] = (),
     out: flags.OptionalOutput = None,
     model: flags.OptionalStored = None,
     changing: Sequence[int] = (),
     seed: int = 0,
     json: flags.Json = False,
 ) -> None:
-    """Find faster layouts for a program on this device.
+    """Make a program faster on this device, or replay the search on a table of measurements.
 
     Args:
-        program: FILE.py:NAME, where NAME() returns a function and its example arguments.
-        budget: The most configs to measure, before the winner is checked.
-        policy: Whether the ranker proposes them, or chance.
+        program: FILE.py:NAME, where NAME() returns a function and its example arguments; or a table of parameters
+            and runtime, or a cache of Kernel Tuner's.
+        budget: The most configs to measure. By default 50 of a table; and 32 of a program, or fewer if 8
+            CPU-seconds bring no gain, or as many as the time limit allows.
+        time_limit: Seconds, compilation included.
+        policy: Whether learned models propose the configs, or chance.
+        prior: Tables or caches with measurements on other devices.
+        choices: A static keyword of the function and the values to try, such as block=64,128,256.
         out: A JSON file for the config, which `tpuml.ranking.apply` takes.
         model: A run or a model file. By default, the shipped CPU ranker.
         changing: Positions, from 0, of the arguments that are new at every call. They keep their layout.
         seed: Seed of the search.
     """
-    with start_up():
-        from tpuml.core.store import model_file
-        from tpuml.ranking.programs.tuned import KIND
+    from tpuml.core.store import model_file
 
-        tuner = ranking.tune
     if out:
-        outputs.check(out, KIND, [program, *model_file.paths(model)])
+        outputs.check(out, CONFIG, [program, *prior, *model_file.paths(model)])
+    search: dict[str, Any] = {"time_limit": time_limit, "policy": policy, "prior": prior, "seed": seed}
+    search["progress"] = output.show_progress()
+    is_table = not sources.is_program(program)
+    if is_table and (choices or changing or model):
+        raise InputError(f"{program}: is a table of measurements; leave out --choices, --changing and --model")
+    with start_up():
+        tuner: Any = ranking.minimise if is_table else ranking.tune
     watch = Stopwatch()
-    shown = output.show_progress()
     with signals.put_off():
-        tuned = tuner(program, budget=budget, policy=policy, model=model, changing=changing, seed=seed, progress=shown)
-        if out:
-            tuned.save(out)
-        layouts = tuned.config.layouts
-        shapes = tuned.config.shapes
-        lines = [f"{site} {shapes[site]}: {slot} {axes}" for site in layouts for slot, axes in layouts[site].items()]
-        figures: dict[str, object] = {"speedup": tuned.speedup, "measurements": tuned.measurements, "policy": policy}
-        figures["layouts"] = layouts if json else lines or ["nothing was really faster, so the default is kept"]
+        if is_table:
+            figures = _replayed(program, out, json, budget=MEASUREMENTS if budget is None else budget, **search)
+        else:
+            tuned = tuner(program, choices=_parsed(choices), budget=budget, model=model, changing=changing, **search)
+            if out:
+                tuned.save(out)
+            figures = {"speedup": tuned.speedup, "measurements": tuned.measurements, "policy": policy}
+            figures |= {**(vars(tuned.config.without(())) if json else {}), "report": list(tuned.report)}
         with output.beside(out):
             output.report(program, figures, watch, json)
+
+
+def _replayed(path: Path, out: str | None, as_json: bool, **search: Any) -> dict[str, Any]:
+    """A table has no default, so the speed-up is over its median config."""
+    from tpuml.core.store import headers
+    from tpuml.ranking import minimising
+    from tpuml.ranking.formats import measured
+
+    table = measured.read(path)
+    found = ranking.minimise(*minimising.replayed(table), **search)
+    runtimes = [runtime for runtime in table.runtime.tolist() if math.isfinite(runtime)]
+    figures = {
+        "speedup": median(runtimes) / found.runtime,
+        "measurements": found.measurements,
+        "policy": search["policy"],
+        "runtime": found.runtime,
+        "slowdown": found.runtime / min(runtimes),
+    }
+    if out:
+        content = {"task": TASK, "best": found.best, "runtime": found.runtime}
+        outputs.write(out, CONFIG, headers.dump("config", CONFIG_VERSION, content, indent=1))
+    return {**figures, "best": found.best if as_json else [f"{name}={value}" for name, value in found.best.items()]}
+
+
+def _parsed(choices: Sequence[str]) -> dict[str, list[Any]]:
+    """Values are Python's literals, or else words."""
+    found: dict[str, list[Any]] = {}
+    for choice in choices:
+        name, _, text = (part.strip() for part in choice.partition("="))
+        if not (name and text):
+            raise InputError(f"--choices has {choice!r}; write NAME=VALUE,VALUE")
+        try:
+            values = ast.literal_eval(f"[{text}]")
+        except (ValueError, SyntaxError):
+            values = list(map(_literal, text.split(",")))
+        found.setdefault(name, []).extend(values)
+    return found
+
+
+def _literal(word: str) -> Any:
+    word = word.strip()
+    with suppress(ValueError, SyntaxError):
+        return ast.literal_eval(word.title() if word.lower() in ("true", "false") else word)
+    return word

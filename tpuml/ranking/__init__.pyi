@@ -8,6 +8,8 @@ from .generating import generate as generate
 from .learn.preparing import prepare as prepare
 from .learn.presets import presets_for as presets_for
 from .learn.training import train as train
+from .minimising import Minimum as Minimum
+from .minimising import minimise as minimise
 from .plotting import plot as plot
 from .predicting import predict as predict
 from .programs.collecting import Collected as Collected

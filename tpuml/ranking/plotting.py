@@ -29,15 +29,15 @@ def plot(rankings: Ranking | Sequence[Ranking], path: files.PathLike | None = No
     return figure
 
 
-def plot_timings(ratios: Sequence[float], best: float, title: str) -> Figure:
-    """Configs' times over the default's, in the order of measuring, and a line at the best. Failures are left out."""
+def plot_timings(ratios: Sequence[float], best: float, title: str, unit: str = "default") -> Figure:
+    """Configs' times over the unit's, in the order of measuring, and a line at the best. Failures are left out."""
     with figures.drawing(None, 6, 3.6) as figure:
         axes = figure.subplots()
-        axes.axhline(1, color="#999999", linewidth=0.8, label="default")
+        axes.axhline(1, color="#999999", linewidth=0.8, label=unit)
         if best < 1:
             axes.axhline(best, color="#c4472d", linewidth=0.8, label="result")
         axes.plot(ratios, "o", markersize=4)
-        axes.set(xlabel="config, in the order of measuring", ylabel="time over the default's", title=title)
+        axes.set(xlabel="config, in the order of measuring", ylabel=f"time over the {unit}'s", title=title)
         axes.set(xlim=(-1, max(1, len(ratios))), ylim=(0, None))
         axes.locator_params(axis="x", integer=True)
         axes.legend()

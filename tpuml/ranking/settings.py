@@ -1,11 +1,13 @@
 """Settings and presets of the rankers."""
 
 from dataclasses import dataclass, replace
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 import msgspec
 
-from tpuml.core.settings import Count, Natural, Training
+from tpuml.core.errors import InputError, option
+from tpuml.core.io import outputs
+from tpuml.core.settings import Count, Natural, Training, check_naturals
 
 TASK = "rank"
 FEATURES_VERSION = 1
@@ -15,8 +17,19 @@ COLLECTIONS = ("layout:xla:default", "layout:xla:random", "layout:nlp:default", 
 TILE_PICKS = 5
 """The configs of a tile graph that a submission lists."""
 PolicyName = Literal["learned", "random"]
+CONFIG_VERSION = 2
+CONFIG = outputs.Kind("a tuned config", (".json",), outputs.starting_with(r'\{\s*"format":\s*"tpuml config"'))
 BUDGET = 32
-"""Configs that `tune` measures."""
+MEASUREMENTS = 50
+"""Configs that `tune` measures by default, and that `minimise` does."""
+
+
+def check_search(budget: int | None, time_limit: float | None, policy: str, seed: int) -> None:
+    check_naturals(budget=budget or 0, seed=seed)
+    if time_limit is not None and not 0 < time_limit < float("inf"):
+        raise InputError(f"{option('time_limit')} is {time_limit}; give a number of seconds above 0")
+    if policy not in get_args(PolicyName):
+        raise InputError(f"there is no policy {policy!r}; choose from {', '.join(get_args(PolicyName))}")
 
 
 @dataclass(frozen=True, kw_only=True)

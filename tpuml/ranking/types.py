@@ -109,3 +109,13 @@ class Ranking(Result):
         from tpuml.ranking.plotting import plot
 
         return plot(self)
+
+
+@dataclass(frozen=True, eq=False)
+class Measured:
+    """Configs of any kind, and their runtimes."""
+
+    columns: dict[str, list[Any]]
+    """Each parameter's value in each config."""
+    runtime: np.ndarray
+    """Infinite where the run failed."""

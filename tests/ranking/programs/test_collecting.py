@@ -5,7 +5,7 @@ import pytest
 
 from tests.ranking.programs.functions import layer, normal
 from tpuml import ranking
-from tpuml.ranking.programs import collecting, timing
+from tpuml.ranking.programs import agreement, collecting, timing
 
 
 def test_an_interrupted_collection_continues_and_drops_wrong_outputs(tmp_path, monkeypatch):
@@ -15,7 +15,7 @@ def test_an_interrupted_collection_continues_and_drops_wrong_outputs(tmp_path, m
         sizes.append(len(configs))
         if len(sizes) == 2:
             raise KeyboardInterrupt
-        monkeypatch.setattr(timing, "agrees", lambda *_: len(sizes) != 4)
+        monkeypatch.setattr(agreement, "agrees", lambda *_: len(sizes) != 4)
         return measure(timer, configs)
 
     monkeypatch.setattr(collecting, "AT_ONCE", 3)

@@ -16,8 +16,10 @@ from tpuml.core.runtime.clock import Stopwatch
 from tpuml.core.settings import check_naturals
 from tpuml.ranking.formats import tpugraphs
 from tpuml.ranking.programs import space
+from tpuml.ranking.programs.calls import Call
 from tpuml.ranking.programs.timing import Timer
 from tpuml.ranking.programs.tracing import Traced
+from tpuml.ranking.programs.variants import Variant
 from tpuml.ranking.types import Graph
 
 AT_ONCE = 12
@@ -87,14 +89,17 @@ def collect(
         outputs.check(out, tpugraphs.TIMED, [] if callable(program) else [program])
         if files.descriptor(out) is None and (Path(out).is_file() or not Path(out).exists()):
             draft = Path(out).with_name(f".{Path(out).name}.partial")
-    traced = Traced(program, arguments) if callable(program) else Traced.load(program)
+    call = Call(program, arguments)
+    call.move_to_device()
+    traced = Traced(call, () if call.obstacle else call.donated)
     graph = traced.graph
     choice = space.draw(traced.graph.configs, configs, seed)
     key = f"{traced.fingerprint()} {seed}" if draft else ""
-    timer = Timer(traced, seed)
+    timer = Timer(call, seed, for_labels=True)
     seconds, found = _resumed(draft, key) or (timer.seconds, np.zeros((0, 3)))
     for first in tracked(range(len(found), len(choice), AT_ONCE), "timing", progress):
-        timings = timer.measure([traced.layouts(own) for own in choice[first : first + AT_ONCE]])
+        timings = timer.measure([Variant(layouts=traced.layouts(own)) for own in choice[first : first + AT_ONCE]])
+        timer.keep_only([])
         found = np.concatenate([found, [(t.ratio, t.noise, t.bytes_accessed) if t else [np.nan] * 3 for t in timings]])
         if draft:
             files.write_bytes(draft, npz.dump({"key": key, "seconds": seconds, "found": found}))

@@ -34,10 +34,10 @@ def convert(
     """
     check_naturals(seed=seed)
     if callable(program) or files.function_in(program):
+        from tpuml.ranking.programs.calls import Call
         from tpuml.ranking.programs.tracing import Traced
 
-        traced = Traced(program, arguments) if callable(program) else Traced.load(program)
-        return [_with_drawn(traced.graph, configs, seed)]
+        return [_with_drawn(Traced(Call(program, arguments)).graph, configs, seed)]
     programs = reading.read(program)
     stem = files.stem(Path(program))
     graphs = []

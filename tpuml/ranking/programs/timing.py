@@ -1,26 +1,38 @@
-"""Timing layout configs against the default, in shuffled, interleaved rounds."""
+"""Timing variants of a function against the plain one, in shuffled, interleaved rounds."""
 
 import math
 import time
-from collections.abc import Callable, Sequence
+import warnings
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
+from tpuml.core.runtime import platforms
 from tpuml.core.runtime.clock import start_up
-from tpuml.ranking.programs.tracing import Layouts, Traced, lay_out
+from tpuml.ranking.programs.agreement import Expected
+from tpuml.ranking.programs.calls import Arguments, Call, variables
+from tpuml.ranking.programs.variants import Variant, Varied
 
 ROUNDS = 9
+CAREFUL_ROUNDS = 21
 _SAMPLE_SECONDS = 0.002
 """A short program is called so often that one sample takes this long."""
+_LONG_SECONDS = 0.015
+"""The same in a careful timing; and on an accelerator, where the calls are queued and only the last is waited for."""
+_COLD_SECONDS = 0.01
+"""A call that takes longer gains nothing from one before it."""
+_MOST_COPIED_BYTES = 2**26
+"""For one sample, of the inputs that each call uses up."""
 
 
 class Timing(NamedTuple):
     ratios: np.ndarray
-    """In each round, the config's time over the default's."""
-    bytes_accessed: float
+    """In each round, the variant's time over the plain function's."""
+    bytes_accessed: float = math.nan
     """XLA's own estimate."""
 
     @property
@@ -33,69 +45,138 @@ class Timing(NamedTuple):
         return float(1.86 * np.median(abs(self.ratios / self.ratio - 1)) / math.sqrt(len(self.ratios)))
 
 
+class Contender(NamedTuple):
+    function: Callable[..., Any]
+    leaves: list[Any]
+    donated: Collection[int]
+
+
 class Timer:
-    """On a CPU the clock is this process's CPU time, which other load disturbs least; elsewhere it is wall time."""
+    """It makes the calls that a user would make, on copies of all that they would use up or change."""
 
-    def __init__(self, traced: Traced, seed: int) -> None:
-        self._traced = traced
+    def __init__(self, call: Call, seed: int, for_labels: bool = False) -> None:
+        if call.jaxpr.effects:
+            warnings.warn(f"{call.name}: has side effects, and will now be run hundreds of times", stacklevel=3)
+        self._call = call
+        self._for_labels = for_labels
         self._random = np.random.default_rng(seed)
-        self._clock = time.process_time if jax.default_backend() == "cpu" else time.perf_counter
-        with start_up():
-            self._default = traced.compile({}).compiled
-        self._expected = self._default(*traced.leaves)
-        self._calls = 1
-        seconds = min(self._sample(lambda: self._default(*traced.leaves)) for _ in range(3))
-        self._calls = math.ceil(_SAMPLE_SECONDS / max(seconds, 1e-6))
-        self.seconds = float(np.median([self._sample(lambda: self._default(*traced.leaves)) for _ in range(ROUNDS)]))
-        """Of one call of the default."""
+        self._queues = platforms.on_accelerator()
+        self._kept: dict[str, Varied] = {}
+        self.dropped: Counter[str] = Counter()
+        """Why variants got no timing."""
+        self.plain = Contender(call.plain, call.examples, call.donated)
+        with start_up(), call.users_code():
+            self._expected = Expected(lambda leaves: self.outputs(self.plain._replace(leaves=leaves)), call.examples)
+        self.seconds = self._paced(self.plain)[0]
+        """Of one plain call."""
 
-    def measure(self, configs: Sequence[Layouts], rounds: int = ROUNDS) -> list[Timing | None]:
-        """None for a config that does not compile, or whose outputs are not the default's."""
-        inputs: dict[tuple[int, str], jax.Array] = {}
-        prepared = [self._prepare(layouts, inputs) for layouts in configs]
-        calls = [lambda: self._default(*self._traced.leaves), *(own[0] for own in prepared if own)]
-        seconds = np.zeros((len(calls), rounds))
+    def measure(self, variants: Sequence[Variant], rounds: int = ROUNDS) -> list[Timing | None]:
+        """None for a variant that does not compile, or whose outputs are not the plain function's."""
+        prepared = [self._prepared(variant) for variant in variants]
+        contenders = [Contender(own, self._call.examples, own.donated) for own in prepared if own]
+        ratios = iter(self.compare(self.plain, contenders, rounds))
+        return [Timing(next(ratios), self._bytes_accessed(own)) if own else None for own in prepared]
+
+    def varied(self, variant: Variant) -> Varied:
+        return self._kept.get(repr(variant)) or Varied(self._call, variant)
+
+    def keep_only(self, variants: Sequence[Variant]) -> None:
+        """Variants stay compiled, and hold their copies of inputs, until they are let go."""
+        self._kept = {key: self._kept[key] for key in map(repr, variants) if key in self._kept}
+
+    def compare(self, base: Contender, others: Sequence[Contender], rounds: int = ROUNDS) -> np.ndarray:
+        """Each of the others' time over the base's, in each round."""
+        if not others:
+            return np.zeros((0, rounds))
+        contenders = [base, *others]
+        paces = [self._paced(own, rounds >= CAREFUL_ROUNDS) for own in contenders]
+        seconds = np.zeros((len(contenders), rounds))
         for round_ in range(rounds):
-            for index in self._random.permutation(len(calls)):
-                seconds[index, round_] = self._sample(calls[index])
-        # The machine's speed drifts. All of a round's samples tell how fast it was, not the default's alone.
+            for index in self._random.permutation(len(contenders)):
+                seconds[index, round_] = self._sample(contenders[index], *paces[index])
+        # The machine's speed drifts. All of a round's samples tell how fast it was, not the base's alone.
         pace = np.median(seconds / np.median(seconds, axis=1, keepdims=True), axis=0)
-        ratios = iter(seconds[1:] / (seconds[0] if len(calls) < 4 else pace * np.median(seconds[0] / pace)))
-        return [Timing(next(ratios), own[1]) if own else None for own in prepared]
+        return seconds[1:] / (seconds[0] if len(contenders) < 4 else pace * np.median(seconds[0] / pace))
 
-    def _prepare(
-        self, layouts: Layouts, inputs: dict[tuple[int, str], jax.Array]
-    ) -> tuple[Callable[[], Any], float] | None:
+    def _prepared(self, variant: Variant) -> Varied | None:
+        if repr(variant) in self._kept:
+            return self._kept[repr(variant)]
         try:
-            with start_up():
-                executable = self._traced.compile(layouts)
-                leaves = []
-                for index, (leaf, wanted) in enumerate(zip(self._traced.leaves, executable.formats, strict=True)):
-                    if (key := (index, str(wanted))) not in inputs:
-                        inputs[key] = lay_out(leaf, wanted)
-                    leaves.append(inputs[key])
-            if not all(map(agrees, executable.compiled(*leaves), self._expected)):
-                return None
-        except jax.errors.JaxRuntimeError:
+            with start_up(), _uncached():
+                varied = Varied(self._call, variant)
+                outputs = self.outputs(Contender(varied, self._call.examples, varied.donated))
+        except Exception as error:  # a user's choice can raise anything
+            cause = str(error).strip().partition("\n")[0][:120]
+            self.dropped[f"did not compile ({type(error).__name__}: {cause})"] += 1
             return None
-        costs = executable.compiled.cost_analysis() or {}
-        return (lambda: executable.compiled(*leaves)), costs.get("bytes accessed", math.nan)
+        if not self._expected.are_met_by(outputs):
+            self.dropped["changed the outputs"] += 1
+            return None
+        self._kept[repr(variant)] = varied
+        return varied
 
-    def _sample(self, call: Callable[[], Any]) -> float:
-        jax.block_until_ready(call())  # fills the caches, as a call in the user's own loop would find them
-        began = self._clock()
-        for _ in range(self._calls):
-            jax.block_until_ready(call())
-        return max(self._clock() - began, 1e-9) / self._calls
+    def _bytes_accessed(self, varied: Varied) -> float:
+        if not self._for_labels:
+            return math.nan
+        with start_up(), _uncached():
+            compiled = varied.jitted.lower(*(varied.laid_out(self._call.examples) or ())).compile()
+        return (compiled.cost_analysis() or {}).get("bytes accessed", math.nan)
+
+    def _arguments(self, contender: Contender) -> Arguments:
+        leaves = list(contender.leaves)
+        for index in contender.donated:
+            if isinstance(leaves[index], jax.Array):
+                leaves[index] = jax.device_put(leaves[index], may_alias=False).block_until_ready()
+        return self._call.rebuilt(leaves)
+
+    def outputs(self, contender: Contender) -> list[Any]:
+        """Its results, and the NNX variables afterwards."""
+        arguments = self._arguments(contender)
+        result = contender.function(*arguments.positional, **arguments.keywords)
+        return jax.block_until_ready(list(map(jax.numpy.asarray, jax.tree.leaves((result, variables(arguments))))))
+
+    def _paced(self, contender: Contender, is_careful: bool = False) -> tuple[float, int]:
+        """The seconds of a call, and how many calls make a sample."""
+        seconds = self._sample(contender, math.inf, 1)
+        if seconds < _COLD_SECONDS:
+            seconds = self._sample(contender, seconds, 3)
+        copied = sum(getattr(contender.leaves[index], "nbytes", 0) for index in contender.donated)
+        calls = math.ceil((_LONG_SECONDS if is_careful or self._queues else _SAMPLE_SECONDS) / max(seconds, 1e-6))
+        return seconds, max(1, min(calls, _MOST_COPIED_BYTES // max(1, copied)))
+
+    def _sample(self, contender: Contender, seconds: float, calls: int) -> float:
+        """A first call fills the caches, as one in the user's own loop would find them."""
+        function = contender.function
+        shared = None if contender.donated else self._arguments(contender)
+        queue = [shared or self._arguments(contender) for _ in range(calls + (seconds < _COLD_SECONDS))]
+
+        def run(own: list[Arguments]) -> None:
+            for count, (positional, keywords) in enumerate(own, 1):
+                result = function(*positional, **keywords)
+                if count == len(own) or not self._queues:
+                    jax.block_until_ready((result, variables(own[count - 1])) if self._call.is_stateful else result)
+                del result
+
+        run(queue[calls:])
+        wall = time.perf_counter()
+        cpu = time.process_time()
+        run(queue[:calls])
+        return max(self._counted(time.perf_counter() - wall, time.process_time() - cpu), 1e-9) / calls
+
+    def _counted(self, wall: float, cpu: float) -> float:
+        """A user waits for the wall time. But on a CPU, what it has beyond the CPU time went to other programs."""
+        if self._queues:
+            return wall
+        return cpu if self._for_labels else min(wall, cpu)
 
 
-def agrees(found: jax.Array, expected: jax.Array) -> bool:
-    """Equal, or for floating point as near as another order of summation leaves them."""
-    if not jnp.issubdtype(expected.dtype, jnp.inexact):
-        return bool(jnp.all(found == expected))
-    wide = np.result_type(np.float32, expected.dtype)
-    found_ = np.asarray(found, wide)
-    expected_ = np.asarray(expected, wide)
-    scale = abs(expected_[np.isfinite(expected_)]).max(initial=0)
-    tolerance = 1e-3 if jnp.finfo(expected.dtype).bits >= 32 and jax.default_backend() == "cpu" else 5e-2
-    return np.allclose(found_, expected_, rtol=tolerance, atol=tolerance * scale, equal_nan=True)
+@contextmanager
+def _uncached() -> Iterator[None]:
+    """Programs that are compiled to be timed once would only fill the persistent cache."""
+    option = "jax_persistent_cache_min_compile_time_secs"
+    before = jax.config.values[option]
+    jax.config.update(option, float("inf"))
+    try:
+        yield
+    finally:
+        jax.config.update(option, before)

@@ -1,138 +1,203 @@
-"""The loop: measure a few configs, fit the ranker, rank thousands, measure the best, and check the winner."""
+"""The loop: measure a config, let the search propose the next, and at the end check the winner."""
 
+import math
+import time
 import warnings
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
-from itertools import islice
-from typing import Any, get_args
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any
 
+import jax
 import numpy as np
 
-from tpuml.core.errors import InputError
+from tpuml.core.errors import InputError, option
 from tpuml.core.io import files
 from tpuml.core.io.progress import tracked
 from tpuml.core.runtime import signals
-from tpuml.core.runtime.clock import Stopwatch, start_up
-from tpuml.core.settings import check_naturals
-from tpuml.core.store.model_file import Model, ModelLike
+from tpuml.core.runtime.clock import Stopwatch
+from tpuml.core.store.model_file import ModelLike
 from tpuml.core.values import several
+from tpuml.ranking import minimising
 from tpuml.ranking.model import trained
-from tpuml.ranking.programs import space
+from tpuml.ranking.programs import advice, knobs, verdict
+from tpuml.ranking.programs.calls import Call, Program
 from tpuml.ranking.programs.timing import Timer
 from tpuml.ranking.programs.tracing import Traced
-from tpuml.ranking.programs.tuned import Config, Tuned, tuned_by
-from tpuml.ranking.settings import BUDGET, PolicyName
+from tpuml.ranking.programs.tuned import Config, Tuned, config_of, function_of
+from tpuml.ranking.programs.variants import Variant
+from tpuml.ranking.search.priors import Prior
+from tpuml.ranking.search.proposing import Proposer
+from tpuml.ranking.settings import BUDGET, PolicyName, check_search
 
-_POOL = 2000
-_PER_ROUND = 4
-_LEAST_GAIN = 0.05
-"""Identical programs differ by a few percent, by where their buffers happen to lie."""
-_CHECKING_ROUNDS = 21
-_LEAST_SHARE_WON = 0.8
+_ROUNDS = 5
+_RESOLUTION = 0.04
+"""Times that differ by less than this share count as ties."""
+_PATIENCE = 8
+_FEWEST = 3
+"""By default the search ends after so many CPU-seconds without a gain, once it has measured so many configs."""
+_SEARCH_SHARE = 0.7
+"""Of a time limit. The rest is for checking the winner."""
+_MOST_TIMED = 1000
+"""The budget under a time limit."""
+_KEPT = "nothing was really faster, so the default is kept"
 
 
 def tune(
-    program: files.PathLike | Callable[..., Any],
+    program: Program,
     *arguments: Any,
-    budget: int = BUDGET,
+    kwargs: Mapping[str, Any] | None = None,
+    choices: Mapping[str, Iterable[Any]] | None = None,
+    budget: int | None = None,
+    time_limit: float | None = None,
     policy: PolicyName = "learned",
     model: ModelLike | None = None,
-    changing: int | Sequence[int] = (),
+    prior: files.Paths = (),
+    changing: int | str | Sequence[int | str] = (),
     seed: int = 0,
     progress: bool = False,
 ) -> Tuned:
-    """The function under the fastest layouts that are found for it on this device.
+    """A stand-in for `jax.jit(function)`, under the fastest config that is found for it on this device.
 
-    Ctrl-C ends the search after its round; the best so far is then checked as usual, and marked `interrupted`.
+    Ctrl-C ends the search; the best so far is then checked as usual, and marked `interrupted`.
 
     Args:
-        program: A function, or `FILE.py:NAME`, where `NAME()` returns one and its example arguments.
-        arguments: Examples of the function's arguments.
-        budget: The most configs to measure, before the winner is checked.
-        policy: Whether the ranker proposes them, or chance.
+        program: A function, jitted or not; or `FILE.py:NAME`, where `NAME()` returns one and its example arguments.
+        arguments: Examples of the function's arguments. They are left as they are.
+        kwargs: The same for its keyword arguments.
+        choices: Static keywords of the function, each with the values to try. The default is the function's own, or
+            else the first.
+        budget: The most configs to measure, before the winner is checked. By default 32, and fewer if 8 CPU-seconds
+            bring no gain; or as many as the time limit allows.
+        time_limit: Seconds, compilation included.
+        policy: Whether the ranker and a Gaussian process propose the configs, or chance.
         model: A run, a model file or a trained model. By default, the shipped CPU ranker.
-        changing: Positions, from 0, of the arguments that are new at every call. They keep their layout, as laying an
-            input out anew costs a copy.
+        prior: Measurements of the `choices` on other devices: tables with `runtime`, or Kernel Tuner's caches.
+        changing: Positions, from 0, or keywords of the arguments that are new at every call. They keep their layout.
         seed: Seed of the search.
         progress: Show a progress bar.
     """
-    check_naturals(budget=budget, seed=seed)
-    if policy not in get_args(PolicyName):
-        raise InputError(f"there is no policy {policy!r}; choose from {', '.join(get_args(PolicyName))}")
+    check_search(budget, time_limit, policy, seed)
     watch = Stopwatch()
-    changing = several(changing)
-    traced = Traced(program, arguments, changing) if callable(program) else Traced.load(program, changing)
-    try:
-        pool = space.draw(traced.graph.configs, min(space.MOST_CONFIGS, max(_POOL, budget + 1)), seed)
-    except space.NothingToChoose:
-        return tuned_by(traced, Config(traced.device, traced.shapes, {}, 1.0)).timed(watch)
-    search = _Search(traced, pool, seed)
+    values = _checked(choices or {}, kwargs or {})
+    call = Call(program, arguments, kwargs, partial(knobs.defaults_of, values))
+    effort = _Effort(budget, time_limit)
+    held = call.owned_by(several(changing))
+    if call.obstacle:
+        warnings.warn(note := f"{call.name}: {call.obstacle}, so it runs as it is", stacklevel=2)
+        config = Config(device=jax.devices()[0].device_kind, shapes={}, speedup=1.0, defaults=call.defaults)
+        return Tuned(config, call.plain, report=[note]).timed(watch)
+    traced = Traced(call, held | call.donated | advice.carried(call) | advice.on_host(call))
+    space = knobs.Knobs(traced, values)
+    priors = minimising.read_priors(space.space, prior)
+    if not (effort.budget and space.space.size > 1):
+        return Tuned(config_of(traced, verdict.Verdict()), call.plain, report=[_KEPT]).timed(watch)
     if policy == "learned":
-        search.learn_from(trained.load(model))
+        space.learn_from(trained.load(model))
+    proposer = _proposer(space, priors, policy, effort.budget, seed)
+    timer = Timer(call, seed)
     with signals.watched() as received:
-        for done in tracked(range(0, min(budget, len(pool) - 1), _PER_ROUND), "tuning", progress):
-            if received.number:
-                break
-            search.round(min(_PER_ROUND, budget - done))
-        choice, speedup = search.checked_winner()
-    trials = [
-        (traced.layouts(np.frombuffer(key, np.uint8)), ratio) for key, ratio in islice(search.ratios.items(), 1, None)
-    ]
-    config = Config(traced.device, traced.shapes, traced.layouts(choice), speedup)  # type: ignore[arg-type]
-    return replace(tuned_by(traced, config, trials), interrupted=received.number != 0).timed(watch)
+        effort.received = received
+        trials = _searched(space, proposer, timer, effort, progress)
+        found = verdict.reached(timer, _finalists(trials), effort.has_time)
+        report = [*_described(traced, found), *(f"{count} dropped: {why}" for why, count in timer.dropped.items())]
+        if effort.gave_up and len(trials) < len(space.own_trials() + space.first_trials()):
+            report.append(
+                f"only {len(trials)} configs were tried, as each takes long; {option('time_limit')} allows more"
+            )
+        report += advice.advised(call, timer, found.variant) if effort.has_time() else []
+    config = config_of(traced, found)
+    function = function_of(call, config, timer.varied(found.variant))
+    return Tuned(config, function, trials, received.number != 0, report).timed(watch)
 
 
-class _Search:
-    def __init__(self, traced: Traced, pool: np.ndarray, seed: int) -> None:
-        self._traced = traced
-        self._pool = pool
-        self._timer = Timer(traced, seed)
-        self._proposer: Any = None
-        self.ratios = {pool[0].tobytes(): 1.0}
-        """Each measured config's time over the default's; infinite if it failed."""
+class _Effort:
+    """Compiling is most of the work here, so unlike elsewhere its time counts."""
 
-    def learn_from(self, model: Model) -> None:
-        with start_up():
-            from tpuml.ranking.programs.proposing import Proposer
-        if message := trained.device_mismatch(model, self._traced.device):
-            warnings.warn(message, stacklevel=3)
-        self._proposer = Proposer(self._traced.graph, model, self._pool)
+    def __init__(self, budget: int | None, time_limit: float | None) -> None:
+        self.budget = budget if budget is not None else _MOST_TIMED if time_limit else BUDGET
+        self.received = signals.Received()
+        self.gave_up = False
+        self._is_patient = budget is not None or time_limit is not None
+        self._limit = time_limit or math.inf
+        self._began = time.perf_counter()
+        self._gained = time.process_time()
+        self._asked: float | None = None
+        self._trial_seconds = 0.0
 
-    def _measured(self) -> tuple[np.ndarray, np.ndarray]:
-        choice = np.frombuffer(b"".join(self.ratios), np.uint8)
-        ratio = np.array(list(self.ratios.values()))
-        return choice.reshape(len(ratio), -1), ratio
+    def gained(self) -> None:
+        self._gained = time.process_time()
 
-    def _new(self, configs: Iterable[np.ndarray], count: int) -> list[np.ndarray]:
-        found: list[np.ndarray] = []
-        for choice in configs:
-            if len(found) < count and choice.tobytes() not in self.ratios:
-                self.ratios[choice.tobytes()] = np.inf
-                found.append(choice)
-        return found
+    def goes_on(self, may_give_up: bool) -> bool:
+        """Whether to measure another config."""
+        now = time.perf_counter()
+        self._trial_seconds = now - (self._asked or now)
+        self._asked = now
+        self.gave_up = may_give_up and not self._is_patient and time.process_time() - self._gained > _PATIENCE
+        return not self.gave_up and self.has_time(_SEARCH_SHARE, trials=1)
 
-    def round(self, count: int) -> None:
-        """Half are the ranker's favourites. The rest are random, which tells it about many choices at once."""
-        chosen = []
-        if self._proposer:
-            choice, ratio = self._measured()
-            if len(ratio) > 1:
-                self._proposer.fit(choice, np.minimum(ratio, 1e3))
-            chosen = self._new(self._proposer.ranked(choice[ratio.argmin()]), -(-count // 2))
-        chosen += self._new(self._pool, count - len(chosen))
-        for choice, timing in zip(chosen, self._timer.measure(list(map(self._traced.layouts, chosen))), strict=True):
-            self.ratios[choice.tobytes()] = timing.ratio if timing else np.inf
+    def has_time(self, share: float = 1, trials: int = 3) -> bool:
+        spent = time.perf_counter() - self._began
+        return not self.received.number and spent + trials * self._trial_seconds < share * self._limit
 
-    def checked_winner(self) -> tuple[np.ndarray, float]:
-        """The best of a search is lucky, so the best few are timed again; and then the best of those, alone."""
-        choice, ratio = self._measured()
-        finalists = [choice[index] for index in np.argsort(ratio)[:3] if ratio[index] < 1 - _LEAST_GAIN / 2]
-        timings = self._timer.measure(list(map(self._traced.layouts, finalists))) if finalists else []
-        again = [timing.ratio if timing else np.inf for timing in timings]
-        near = [own for own, found in zip(finalists, again, strict=True) if found <= 1.02 * min(again) < 1]
-        if near:
-            winner = min(near, key=np.count_nonzero)
-            [last] = self._timer.measure([self._traced.layouts(winner)], _CHECKING_ROUNDS)
-            if last and last.ratio < 1 - _LEAST_GAIN and np.mean(last.ratios < 1) >= _LEAST_SHARE_WON:
-                return winner, 1 / last.ratio
-        return self._pool[0], 1.0
+
+def _checked(choices: Mapping[str, Iterable[Any]], keywords: Mapping[str, Any]) -> dict[str, list[Any]]:
+    values = {name: several(own) for name, own in choices.items()}
+    for name, own in values.items():
+        if not own or name in keywords:
+            raise InputError(f"the choice {name!r} has no values, or is also among {option('kwargs')}; list them once")
+    return values
+
+
+def _proposer(space: knobs.Knobs, priors: list[Prior], policy: PolicyName, budget: int, seed: int) -> Proposer:
+    def hints(rows: np.ndarray) -> np.ndarray:
+        return np.transpose([space.hints(rows) + prior(rows) for prior in priors] or [space.hints(rows)])
+
+    if policy == "random":
+        first = [*space.drawn(20 * budget, np.random.default_rng(seed))]
+    else:
+        first = [*(prior.best(space.default, 1)[0] for prior in priors), *space.own_trials(), *space.first_trials()]
+    proposer = Proposer(space.space, hints, np.array([space.default, *first]), space.space.neighbours(space.default))
+    proposer.tell(space.default, 0)
+    return proposer
+
+
+def _searched(
+    space: knobs.Knobs, proposer: Proposer, timer: Timer, effort: _Effort, progress: bool
+) -> list[tuple[Variant, float]]:
+    trials: list[tuple[Variant, float]] = []
+    fewest = len(space.own_trials()) + _FEWEST
+    for done in tracked(range(effort.budget), "tuning", progress):
+        if not effort.goes_on(may_give_up=done >= fewest) or (row := proposer.ask()) is None:
+            break
+        [timing] = timer.measure([space.variant(row)], _ROUNDS)
+        ratio = timing.ratio if timing else math.inf
+        if ratio < (1 - 2 * verdict.LEAST_GAIN) * min([1, *(own for _, own in trials)]):
+            effort.gained()
+        trials.append((space.variant(row), ratio))
+        proposer.tell(row, np.round(np.log(ratio) / _RESOLUTION))
+        timer.keep_only(_finalists(trials))
+    return trials
+
+
+def _finalists(trials: Sequence[tuple[Variant, float]]) -> list[Variant]:
+    best = sorted(trials, key=lambda trial: trial[1])[: verdict.FINALISTS]
+    return [variant for variant, ratio in best if ratio < 1 - verdict.LEAST_GAIN / 2]
+
+
+def _described(traced: Traced, found: verdict.Verdict) -> list[str]:
+    """A line for each change, with how many times as slow the function is without it, where that was measured."""
+    changes = found.variant.changes
+    gains = {change: (len(part), gain) for part, gain in found.gains for change in part}
+    if len(changes) == 1:
+        gains = {changes[0]: (1, found.speedup)}
+    lines = []
+    for kind, name in changes:
+        value = getattr(found.variant, kind)[name]
+        if kind == "layouts":
+            value = ", ".join(f"{slot} layout {axes}" for slot, axes in value.items())
+        line = f"{name} {traced.shapes.get(name, '')}: {value}" if kind in ("layouts", "forms") else f"{name}={value!r}"
+        if (kind, name) in gains:
+            count, gain = gains[kind, name]
+            line += f" gives {gain:.3g} times" + f", with the other {kind}" * (count > 1)
+        lines.append(line)
+    return lines or [_KEPT]

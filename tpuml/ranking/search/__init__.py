@@ -1,0 +1,1 @@
+"""Searching a space of parameters with few measurements."""
