@@ -12,6 +12,8 @@ LEAST_GAIN = 0.05
 """Identical programs differ by a few percent, by where their buffers happen to lie."""
 FINALISTS = 3
 _TIE = 1.02
+_CLEAR = 0.85
+"""A ratio nearer to 1 is timed twice."""
 _LEAST_SHARE_WON = 0.8
 _MOST_PARTS = 6
 """A variant with more changes is taken apart by their kinds."""
@@ -45,6 +47,9 @@ def reached(timer: Timer, finalists: Sequence[Variant], has_time: Callable[[], b
 def confirmed(timer: Timer, variant: Variant) -> float:
     """Its speed-up, or 1 if that is in doubt."""
     [last] = timer.measure([variant], CAREFUL_ROUNDS)
+    if last and _CLEAR < last.ratio < 1:
+        [again] = timer.measure([variant], CAREFUL_ROUNDS)
+        last = again and Timing(np.concatenate([last.ratios, again.ratios]))
     is_sure = last and last.ratio < 1 - LEAST_GAIN and np.mean(last.ratios < 1) >= _LEAST_SHARE_WON
     return 1 / _ratio(last) if is_sure else 1.0
 
