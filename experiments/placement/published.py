@@ -26,8 +26,10 @@ EPISODES = {"wire-mask": 500, "anneal": 30}
 ROLLOUTS = 300
 FEW = 16
 FINETUNING = replace(placement.FINETUNING_PRESETS["paper"], rollouts=ROLLOUTS)
-FINETUNING_AFTER_CPU = replace(FINETUNING, episodes=1, updates=4, learning_rate=3e-3)
-"""For a model from `chipformer-cpu.toml`, whose high rate leaves large weights. Chosen on ibm14."""
+FINETUNING_AFTER_CPU = replace(
+    FINETUNING, episodes=1, learning_rate=1e-2, horizon=48, wire_factor=10, entropy_floor=0.1
+)
+"""For a model from `chipformer-cpu.toml`, with far less work than the paper's. Chosen on ibm06, 11 and 12."""
 
 
 def prepare(folder: Path, expert: str) -> None:

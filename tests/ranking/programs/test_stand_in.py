@@ -131,7 +131,12 @@ def with_a_shared_variable():
     return count, [nnx.Variable(jnp.zeros(3))] * 2, [1, 1, 1]
 
 
-@pytest.mark.parametrize("make", [with_a_mutable_array, with_options, with_a_shared_variable])
+def with_a_bound_variable():
+    count, arguments, expected = with_a_shared_variable()
+    return partial(nnx.jit(count), *arguments), [], expected
+
+
+@pytest.mark.parametrize("make", [with_a_mutable_array, with_options, with_a_shared_variable, with_a_bound_variable])
 def test_what_cannot_be_tuned_runs_as_it_is(make, tmp_path):
     function, arguments, expected = make()
     with pytest.warns(UserWarning, match="so it runs as it is"):

@@ -18,7 +18,11 @@ from tpuml.core.io import files
 from tpuml.core.runtime import process
 
 Program = files.PathLike | Callable[..., Any]
-_NESTED_OPTIONS = "`compiler_options` can only be passed to top-level"
+_ONLY_AT_THE_TOP = {
+    "`compiler_options` can only be passed to top-level": "has `compiler_options` of its own",
+    "from a different trace level": "changes NNX modules that are not among its arguments",
+}
+"""The errors of functions that run, but cannot be traced; and what they mean."""
 with jax.core.eval_context():
     _TOP_TRACE = type(core.find_top_trace(()))
 
@@ -191,10 +195,10 @@ class Call:
             self.jaxpr = jax.make_jaxpr(partial(self.pure, {}))(*self.examples)
         except Untunable as error:
             self.obstacle = str(error)
-        except ValueError as error:
-            if _NESTED_OPTIONS not in str(error):
+        except Exception as error:
+            self.obstacle = next((why for words, why in _ONLY_AT_THE_TOP.items() if words in str(error)), None)
+            if not self.obstacle:
                 raise
-            self.obstacle = "has `compiler_options` of its own"
         else:
             if any(isinstance(constant, jax.Ref) for constant in self.jaxpr.consts):
                 self.obstacle = "uses a mutable array, which timing would change"
