@@ -52,7 +52,7 @@ def main(path: str, *names: str) -> None:
         run = measuring.tpuml("rank", "tune", source := f"{path}:{name}", "--out", config, "--json")
         again = [
             [measuring.python("-m", __spec__.name, "--time", source, *own).result for own in ([], [config])]
-            for _ in range(PROCESSES if run.result["speedup"] > 1 else 1)
+            for _ in range(PROCESSES)
         ]
         plain, tuned = (1000 * median(own) for own in zip(*again, strict=True))
         figures = run.cpu_seconds, run.result["speedup"], f"{plain:.3g}", f"{tuned:.3g}", plain / tuned

@@ -47,7 +47,7 @@ def test_a_rebalanced_network_is_the_same_policy(folder):
     design, (model, _) = next(placement.generate("floorplan", 16, seed=1)), trained.load(folder / "run")
     same, sharper = (
         replace(model, weights={**model.weights, "policy": network.rebalanced(model.weights["policy"], factor)})
-        for factor in (1, 10)
+        for factor in (1.0, 10.0)
     )
     before, after, greedier = (published.lengths(design, own, 16) for own in (model, same, sharper))
     assert same.weights["policy"]["layers"]["merge"]["kernel"][0, 0] == 1

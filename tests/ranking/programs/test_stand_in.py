@@ -58,6 +58,7 @@ def test_an_nnx_step_learns_as_under_its_own_jit(tuned_calls, function):
     tuned = ranking.tune(function, *arguments, budget=1, policy="random")
     losses, calls = tuned_calls(lambda: [tuned(*arguments) for _ in range(4)])
     np.testing.assert_allclose(losses, [plain(*twin) for _ in range(4)], rtol=1e-5)
+    assert "NNX's variables straight" in tuned.report[0]
     assert (calls, arguments[1].step[...], losses[3] < losses[0]) == (4, 4, True)
     for own in (arguments, twin):
         own[0].eval()

@@ -10,7 +10,7 @@ from jax.experimental import pallas
 
 from tests.ranking.programs.functions import layer, normal
 from tpuml import InputError, ranking
-from tpuml.ranking.programs import advice, timing, tuning
+from tpuml.ranking.programs import advice, knobs, timing, tuning
 
 ROOT = Path(__file__).parents[3]
 RELEASED = ROOT / "tests/stored/version-1/rank/column-gather.json"
@@ -27,7 +27,7 @@ def costed(monkeypatch):
 
         random = np.random.default_rng(0)
         monkeypatch.setattr(timing.Timer, "measure", measure)
-        monkeypatch.setattr(advice, "advised", lambda *_: [])
+        monkeypatch.setattr(advice, "advised", lambda *_, **__: [])
 
     return install
 
@@ -43,6 +43,13 @@ def test_tune_finds_all_kinds_of_gain_and_leaves_the_inputs_that_change(costed):
     assert (sorted(name for _, name in tuned.config.changes), tuned.measurements) == (sorted(gaining), 24)
     assert (tuned.speedup, tuned.config.unmoved_speedup) == pytest.approx((0.7**-5, 0.7**-3), rel=0.03)
     assert sum("gives 1.4" in line for line in tuned.report) == 5
+
+
+def test_only_the_largest_of_many_inputs_have_a_choice_of_layout(costed, monkeypatch):
+    costed({}, others=0.8)
+    monkeypatch.setattr(knobs, "_MOST_SITES", 2)
+    tuned = ranking.tune(lambda *x: [own.sum(0) for own in x], *(normal(8, size) for size in (5, 9, 6, 7)), budget=12)
+    assert sorted(tuned.config.layouts) == ["input 1", "input 3"]
 
 
 def test_a_lucky_measurement_is_not_a_gain(costed):
@@ -68,7 +75,7 @@ def test_the_users_choices_are_tried_and_those_that_fail_are_counted(tmp_path, m
         return np.where(steps, 0.5, 1)[:, None]
 
     monkeypatch.setattr(timing.Timer, "compare", by_steps)
-    monkeypatch.setattr(advice, "advised", lambda *_: [])
+    monkeypatch.setattr(advice, "advised", lambda *_, **__: [])
     x = normal(4096, 4)
     tuned = ranking.tune(doubled, x, choices={"block": [8, 100, 2048], "factor": [3]}, budget=3)
     assert tuned.report[0] == "block=2048 gives 2 times"

@@ -40,19 +40,21 @@ def on_host(call: Call) -> set[int]:
     return {index for index, leaf in enumerate(call.examples) if isinstance(leaf, np.ndarray)}
 
 
-def advised(call: Call, timer: Timer, winner: Variant) -> list[str]:
-    """Each piece is timed against the winner, and given only if it gains."""
-    base = timer.varied(winner) if winner.changes else call.plain
+def advised(call: Call, timer: Timer, base: Callable[..., Any], winner: Variant, may_compile: bool) -> list[str]:
+    """Each piece is timed against the base, which is the function under the winner, and given only if it gains."""
+    found = []
     tried = []
     if _bytes(call, copied := on_host(call)) >= _LEAST_BYTES:
         leaves = [jax.device_put(leaf) if index in copied else leaf for index, leaf in enumerate(call.examples)]
         words = f"NumPy arrays are copied at every call: passing `jax.device_put` of {_named(call, copied)}"
         tried.append((words, Contender(base, leaves, call.donated), call.donated))
-    if _bytes(call, spare := carried(call) - call.donated - copied) >= _LEAST_BYTES:
+    spare = carried(call) - call.donated - copied
+    if _bytes(call, spare) >= _LEAST_BYTES and not may_compile:
+        found.append(f"donating {_named(call, spare)} to `jax.jit` may help, and was not timed")
+    elif _bytes(call, spare) >= _LEAST_BYTES:
         donating = Varied(call, winner, donated=spare)
         contender = Contender(donating, call.examples, donating.donated)
         tried.append((f"donating {_named(call, spare)} to `jax.jit`", contender, donating.donated))
-    found = []
     for words, contender, fresh in tried:
         with start_up(), warnings.catch_warnings(action="ignore"):  # not all that is donated may be usable
             timer.outputs(contender)

@@ -18,8 +18,9 @@ from tpuml.core.io import files
 from tpuml.core.runtime import process
 
 Program = files.PathLike | Callable[..., Any]
+_OWN_OPTIONS = "has `compiler_options` of its own"
 _ONLY_AT_THE_TOP = {
-    "`compiler_options` can only be passed to top-level": "has `compiler_options` of its own",
+    "`compiler_options` can only be passed to top-level": _OWN_OPTIONS,
     "from a different trace level": "changes NNX modules that are not among its arguments",
 }
 """The errors of functions that run, but cannot be traced; and what they mean."""
@@ -202,6 +203,8 @@ class Call:
         else:
             if any(isinstance(constant, jax.Ref) for constant in self.jaxpr.consts):
                 self.obstacle = "uses a mutable array, which timing would change"
+            if any(equation.params.get("compiler_options_kvs") for equation in self.jaxpr.eqns):
+                self.obstacle = _OWN_OPTIONS  # later releases of JAX trace these
 
     def _traces(self, traced: list[int]) -> bool:
         self._traced = traced

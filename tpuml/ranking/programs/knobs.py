@@ -19,6 +19,8 @@ from tpuml.ranking.settings import TILE
 
 _CHANGE_HINT = -0.15
 """Most changes do nothing, so each must earn its place."""
+_MOST_SITES = 48
+"""Of inputs and products, only so many of the largest have a choice of layout."""
 _MOST_AT_ONCE = 8
 _LEAST_SHARE = 0.25
 """The ranker's favourite has so many layouts at most, each with this share of the best one's gain."""
@@ -39,6 +41,13 @@ def defaults_of(choices: Mapping[str, Sequence[Any]], function: Callable[..., An
     return found
 
 
+def _largest(traced: Traced, products: dict[str, Any]) -> dict[str, list[Any]]:
+    sizes = {f"input {index}": aval.size for index, aval in enumerate(traced.call.jaxpr.in_avals)}
+    sizes |= {site: sum(own.aval.size for own in equation.invars) for site, equation in products.items()}
+    kept = set(sorted(traced.offers, key=lambda site: -sizes[site])[:_MOST_SITES])
+    return {site: own for site, own in traced.offers.items() if site in kept}
+
+
 class Knobs:
     """The row of zeros is the plain function."""
 
@@ -53,7 +62,7 @@ class Knobs:
             "choices": {name: [defaults[name], *own] for name, own in choices.items()},
             "forms": {site: [None, *forms.offered(equation)] for site, equation in products.items()},
             "options": {name: [None, *values] for name, values in offered.items()},
-            "layouts": traced.offers,
+            "layouts": _largest(traced, products),
         }
         whole = Space.of({(kind, name): own for kind in KINDS for name, own in found[kind].items()})  # type: ignore[arg-type]
         kept = [index for index, own in enumerate(whole.values) if len(own) > 1]
@@ -81,7 +90,10 @@ class Knobs:
         if message := trained.device_mismatch(model, self._traced.device):
             warnings.warn(message, stacklevel=3)
         counts = list(map(len, self._gains.values()))
-        singles = self.space.neighbours(self.default)[-sum(counts) :, list(self._gains)].astype(np.uint8)
+        sites = list(self._traced.offers)
+        singles = np.zeros((sum(counts), len(sites)), np.uint8)
+        columns = np.repeat([sites.index(self._keys[index][1]) for index in self._gains], counts)
+        singles[np.arange(len(singles)), columns] = np.concatenate([*map(range, counts)])
         scores = inference.config_scores(model, pruning.prune(self._traced.graph), singles)
         gains = (scores[0] - scores) / (abs(scores[0] - scores).max() or 1)
         self._gains = dict(zip(self._gains, np.split(gains, np.cumsum(counts)[:-1]), strict=True))
@@ -90,32 +102,32 @@ class Knobs:
         changes = np.count_nonzero(np.delete(rows, self._of_kind("choices"), axis=1), axis=1)
         return sum((own[rows[:, index]] for index, own in self._gains.items()), _CHANGE_HINT * changes)
 
-    def own_trials(self) -> list[np.ndarray]:
-        """Some values of each of the user's choices, from its whole range."""
-        return [
-            self._with({index: int(value)})
+    def first_trials(self) -> tuple[list[np.ndarray], list[np.ndarray]]:
+        """A config for each kind of gain: those that are always tried, and those that follow if there is time."""
+        own = [
+            {index: int(value)}
             for index in self._of_kind("choices")
             for value in np.unique(np.linspace(1, len(self.space.values[index]) - 1, _MOST_TRIED).round())
         ]
-
-    def first_trials(self) -> list[np.ndarray]:
-        """A config for each kind of gain, the likeliest first: a form throughout, the ranker's favourite, an option."""
         by_form: dict[str, dict[int, int]] = {}
         for index in self._of_kind("forms"):
             for value, name in enumerate(self.space.values[index][1:], 1):
                 by_form.setdefault(name, {})[index] = value
-        tops = sorted(self._gains, key=lambda index: -self._gains[index].max())[:_MOST_AT_ONCE]
-        most = max((self._gains[index].max() for index in tops), default=0)
-        favourite = {own: self._gains[own].argmax() for own in tops if self._gains[own].max() > _LEAST_SHARE * most}
-        flags = [{index: 1} for index in self._of_kind("options")]
-        convolutions = [own for name, own in by_form.items() if name != forms.MULTIPLIED]
-        changes: list[Any] = [*convolutions, *flags[:2], favourite, *by_form.values(), *flags[2:]]
-        return list(map(self._with, changes))
+        multiplied = by_form.pop(forms.MULTIPLIED, {})
+        flags = self._of_kind("options")
+        always = [*own, *by_form.values(), dict.fromkeys(flags[:2], 1), self._favourite()]
+        then = [*({index: 1} for index in flags), multiplied]
+        return [self._with(changes) for changes in always if changes], list(map(self._with, then))
 
     def drawn(self, count: int, random: np.random.Generator) -> np.ndarray:
         """Each leaves the default at a rate of its own, so that they range from near it to far from it."""
         rows = random.integers(1, list(map(len, self.space.values)), (count, len(self.default)))
         return (rows * (random.random(rows.shape) < random.random((count, 1)))).astype(np.int32)
+
+    def _favourite(self) -> dict[int, int]:
+        tops = sorted(self._gains, key=lambda index: -self._gains[index].max())[:_MOST_AT_ONCE]
+        least = _LEAST_SHARE * max((self._gains[index].max() for index in tops), default=0)
+        return {index: int(self._gains[index].argmax()) for index in tops if self._gains[index].max() > least}
 
     def _of_kind(self, kind: str) -> list[int]:
         return [index for index, own in enumerate(self._keys) if own[0] == kind]

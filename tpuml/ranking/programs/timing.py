@@ -57,7 +57,7 @@ class Timer:
     def __init__(self, call: Call, seed: int, for_labels: bool = False) -> None:
         if call.jaxpr.effects:
             warnings.warn(f"{call.name}: has side effects, and will now be run hundreds of times", stacklevel=3)
-        self._call = call
+        self.call = call
         self._for_labels = for_labels
         self._random = np.random.default_rng(seed)
         self._queues = platforms.on_accelerator()
@@ -73,12 +73,12 @@ class Timer:
     def measure(self, variants: Sequence[Variant], rounds: int = ROUNDS) -> list[Timing | None]:
         """None for a variant that does not compile, or whose outputs are not the plain function's."""
         prepared = [self._prepared(variant) for variant in variants]
-        contenders = [Contender(own, self._call.examples, own.donated) for own in prepared if own]
+        contenders = [Contender(own, self.call.examples, own.donated) for own in prepared if own]
         ratios = iter(self.compare(self.plain, contenders, rounds))
         return [Timing(next(ratios), self._bytes_accessed(own)) if own else None for own in prepared]
 
     def varied(self, variant: Variant) -> Varied:
-        return self._kept.get(repr(variant)) or Varied(self._call, variant)
+        return self._kept.get(repr(variant)) or Varied(self.call, variant)
 
     def keep_only(self, variants: Sequence[Variant]) -> None:
         """Variants stay compiled, and hold their copies of inputs, until they are let go."""
@@ -103,8 +103,8 @@ class Timer:
             return self._kept[repr(variant)]
         try:
             with start_up(), _uncached():
-                varied = Varied(self._call, variant)
-                outputs = self.outputs(Contender(varied, self._call.examples, varied.donated))
+                varied = Varied(self.call, variant)
+                outputs = self.outputs(Contender(varied, self.call.examples, varied.donated))
         except Exception as error:  # a user's choice can raise anything
             cause = str(error).strip().partition("\n")[0][:120]
             self.dropped[f"did not compile ({type(error).__name__}: {cause})"] += 1
@@ -119,7 +119,7 @@ class Timer:
         if not self._for_labels:
             return math.nan
         with start_up(), _uncached():
-            compiled = varied.jitted.lower(*(varied.laid_out(self._call.examples) or ())).compile()
+            compiled = varied.jitted.lower(*(varied.laid_out(self.call.examples) or ())).compile()
         return (compiled.cost_analysis() or {}).get("bytes accessed", math.nan)
 
     def _arguments(self, contender: Contender) -> Arguments:
@@ -127,7 +127,7 @@ class Timer:
         for index in contender.donated:
             if isinstance(leaves[index], jax.Array):
                 leaves[index] = jax.device_put(leaves[index], may_alias=False).block_until_ready()
-        return self._call.rebuilt(leaves)
+        return self.call.rebuilt(leaves)
 
     def outputs(self, contender: Contender) -> list[Any]:
         """Its results, and the NNX variables afterwards."""
@@ -154,7 +154,7 @@ class Timer:
             for count, (positional, keywords) in enumerate(own, 1):
                 result = function(*positional, **keywords)
                 if count == len(own) or not self._queues:
-                    jax.block_until_ready((result, variables(own[count - 1])) if self._call.is_stateful else result)
+                    jax.block_until_ready((result, variables(own[count - 1])) if self.call.is_stateful else result)
                 del result
 
         run(queue[calls:])

@@ -72,7 +72,7 @@ class Tuned(Result):
     def _picture(self) -> Any:
         from tpuml.ranking.plotting import plot_timings
 
-        title = f"{self.speedup:.3g} times as fast" if self.config.changes else "the default is kept"
+        title = f"{self.speedup:.3g} times as fast" if self.speedup > 1 else "the default is kept"
         return plot_timings([ratio for _, ratio in self.trials], 1 / self.speedup, title)
 
     def save(self, path: files.PathLike) -> None:
@@ -93,7 +93,7 @@ class Tuned(Result):
 
 def function_of(call: Call, config: Config, varied: Varied | None = None) -> Callable[..., Any]:
     """`varied` is the config's, if that has been compiled."""
-    if not config.changes:
+    if config.speedup == 1:
         return call.plain
     varied = varied or Varied(call, config.without(()))
     if config.moved_inputs and config.unmoved_speedup > 1:
@@ -118,7 +118,7 @@ def apply(
     watch = Stopwatch()
     saved = _read(config)
     call = Call(function, arguments, kwargs, lambda _: saved.defaults)
-    if not saved.changes and (call.obstacle or not saved.shapes):
+    if saved.speedup == 1 and (call.obstacle or not saved.shapes):
         return Tuned(saved, call.plain).timed(watch)
     traced = Traced(call)
     is_same_jax = saved.jax == jax.__version__
@@ -129,13 +129,13 @@ def apply(
         raise InputError(f"{config}: was tuned for another function, or other shapes; tune this one")
     _check_entries(config, saved, traced)
     on_host = [("layouts", f"input {index}") for index in advice.on_host(call) if f"input {index}" in saved.layouts]
-    if not saved.changes or (is_same_jax and saved.device == traced.device and not on_host):
+    if saved.speedup == 1 or (is_same_jax and saved.device == traced.device and not on_host):
         return Tuned(saved, function_of(call, saved)).timed(watch)
     known = {name: value for name, value in saved.options.items() if options.is_known(name, value)}
     variant = replace(saved.without(on_host), options=known)
     timer = Timer(call, 0)
-    found = verdict.reached(timer, [variant] if variant.changes else [], lambda: True)
-    if not found.variant.changes:
+    found = verdict.reached(timer, [variant], lambda: True)
+    if found.speedup == 1:
         warnings.warn(f"{config}: is no faster here, so the plain function runs; tune again", stacklevel=2)
     checked = config_of(traced, found)
     return Tuned(checked, function_of(call, checked, timer.varied(found.variant))).timed(watch)

@@ -5,6 +5,7 @@ import time
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import jax
@@ -33,8 +34,7 @@ _ROUNDS = 5
 _RESOLUTION = 0.04
 """Times that differ by less than this share count as ties."""
 _PATIENCE = 8
-_FEWEST = 3
-"""By default the search ends after so many CPU-seconds without a gain, once it has measured so many configs."""
+"""By default the search ends after so many CPU-seconds without a gain."""
 _SEARCH_SHARE = 0.7
 """Of a time limit. The rest is for checking the winner."""
 _MOST_TIMED = 1000
@@ -100,13 +100,12 @@ def tune(
         trials = _searched(space, proposer, timer, effort, progress)
         found = verdict.reached(timer, _finalists(trials), effort.has_time)
         report = [*_described(traced, found), *(f"{count} dropped: {why}" for why, count in timer.dropped.items())]
-        if effort.gave_up and len(trials) < len(space.own_trials() + space.first_trials()):
-            report.append(
-                f"only {len(trials)} configs were tried, as each takes long; {option('time_limit')} allows more"
-            )
-        report += advice.advised(call, timer, found.variant) if effort.has_time() else []
-    config = config_of(traced, found)
-    function = function_of(call, config, timer.varied(found.variant))
+        if is_cut_short := effort.gave_up and len(trials) < sum(map(len, space.first_trials())):
+            report.append(f"the search ended early, as each config takes long; {option('time_limit')} allows more")
+        config = config_of(traced, found)
+        function = function_of(call, config, timer.varied(found.variant))
+        if effort.has_time():
+            report += advice.advised(call, timer, function, found.variant, may_compile=not is_cut_short)
     return Tuned(config, function, trials, received.number != 0, report).timed(watch)
 
 
@@ -153,9 +152,9 @@ def _proposer(space: knobs.Knobs, priors: list[Prior], policy: PolicyName, budge
         return np.transpose([space.hints(rows) + prior(rows) for prior in priors] or [space.hints(rows)])
 
     if policy == "random":
-        first = [*space.drawn(20 * budget, np.random.default_rng(seed))]
+        first = [*space.drawn(4 * budget, np.random.default_rng(seed))]
     else:
-        first = [*(prior.best(space.default, 1)[0] for prior in priors), *space.own_trials(), *space.first_trials()]
+        first = [*(prior.best(space.default, 1)[0] for prior in priors), *chain(*space.first_trials())]
     proposer = Proposer(space.space, hints, np.array([space.default, *first]), space.space.neighbours(space.default))
     proposer.tell(space.default, 0)
     return proposer
@@ -165,7 +164,7 @@ def _searched(
     space: knobs.Knobs, proposer: Proposer, timer: Timer, effort: _Effort, progress: bool
 ) -> list[tuple[Variant, float]]:
     trials: list[tuple[Variant, float]] = []
-    fewest = len(space.own_trials()) + _FEWEST
+    fewest = len(space.first_trials()[0])
     for done in tracked(range(effort.budget), "tuning", progress):
         if not effort.goes_on(may_give_up=done >= fewest) or (row := proposer.ask()) is None:
             break
@@ -188,7 +187,9 @@ def _described(traced: Traced, found: verdict.Verdict) -> list[str]:
     """A line for each change, with how many times as slow the function is without it, where that was measured."""
     changes = found.variant.changes
     gains = {change: (len(part), gain) for part, gain in found.gains for change in part}
-    if len(changes) == 1:
+    if not changes and found.speedup > 1:
+        return [f"handing NNX's variables straight to the compiled program gives {found.speedup:.3g} times"]
+    if len(changes) == 1 and not traced.call.is_stateful:
         gains = {changes[0]: (1, found.speedup)}
     lines = []
     for kind, name in changes:

@@ -57,14 +57,14 @@ def confirmed(timer: Timer, variant: Variant) -> float:
 def _pruned(
     timer: Timer, winner: Variant, has_time: Callable[[], bool]
 ) -> tuple[Variant, list[tuple[list[tuple[str, str]], float]]]:
-    """Each change is left out in turn, and stays out if it gives nothing."""
+    """Each change is left out in turn, and stays out if it gives nothing. An NNX call can be faster without any."""
     parts = [[change] for change in winner.changes]
     if len(parts) > _MOST_PARTS:
         parts = [own for kind in KINDS if (own := [change for change in winner.changes if change[0] == kind])]
     gains = []
     for part in reversed(parts):
         rest = winner.without(part)
-        if not (rest.changes and has_time()):
+        if not ((rest.changes or timer.call.is_stateful) and has_time()):
             break
         whole, partial = map(_ratio, timer.measure([winner, rest]))
         if partial <= _TIE * whole:
