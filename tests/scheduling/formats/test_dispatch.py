@@ -9,6 +9,7 @@ import openpyxl
 import pytest
 
 from tpuml import scheduling
+from tpuml.core.store import shard_writer
 from tpuml.scheduling import Problem, Task
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
@@ -118,3 +119,21 @@ def test_a_project_has_a_row_a_task_and_a_load_for_each_pool():
     assert (labels(rows), figure.legends[0].get_texts()[0].get_text()) == (["a", "b", "done"], "milestone")
     [area] = load.collections[0].get_paths()
     assert area.contains_points([(0.5, 2.9), (1.5, 2.1), (1.5, 1.9)]).tolist() == [True, False, True]
+
+
+def test_a_continued_prepare_notices_changed_set_ups(tpuml, write, tmp_path, monkeypatch):
+    def prepare(out, status=0):
+        flags = *CALENDAR, "--setups", tmp_path / "s.csv", "--no-encodings", "--out", tmp_path / out
+        tpuml("schedule", "prepare", EXAMPLES / "orders.csv", *flags, status=status)
+        return status or tpuml("info", tmp_path / out, "--json")[0]["sha256"]
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    write("s.csv", text := (EXAMPLES / "colours.csv").read_text())
+    before = prepare("before")
+    with monkeypatch.context() as patch:
+        patch.setattr(shard_writer, "_assemble", interrupt)
+        prepare("continued", status=130)
+    write("s.csv", text.replace("90", "45"))
+    assert prepare("continued") == prepare("fresh") != before

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import date
+from pathlib import Path
 from typing import Any
 
 from tpuml.core.errors import InputError
@@ -87,9 +88,9 @@ def prepare(
         sizes = {"tasks": len(problem.ids), "edges": len(problem.edges)}
         widths, encoded = derived.of_problem(problem) if encodings else ({}, [])
         statistics = {"resource_types": len(problem.resources)}
-        return shard_parts.Entry(
-            problem.name, sizes | widths, [records.of_problem(problem)], statistics, derived=encoded
-        )
+        also_read = [Path(path) for path in (holidays, setups) if path]
+        stored = [records.of_problem(problem)]
+        return shard_parts.Entry(problem.name, sizes | widths, stored, statistics, also_read=also_read, derived=encoded)
 
     recipe = shard_parts.Recipe(
         task=TASK,
