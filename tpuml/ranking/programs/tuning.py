@@ -187,11 +187,12 @@ def _described(traced: Traced, found: verdict.Verdict) -> list[str]:
     """A line for each change, with how many times as slow the function is without it, where that was measured."""
     changes = found.variant.changes
     gains = {change: (len(part), gain) for part, gain in found.gains for change in part}
-    if not changes and found.speedup > 1:
-        return [f"handing NNX's variables straight to the compiled program gives {found.speedup:.3g} times"]
     if len(changes) == 1 and not traced.call.is_stateful:
         gains = {changes[0]: (1, found.speedup)}
     lines = []
+    rest = found.speedup / math.prod(gain for _, gain in found.gains)
+    if traced.call.is_stateful and all(own in gains for own in changes) and rest > 1 + verdict.LEAST_GAIN:
+        lines.append(f"handing NNX's variables straight to the compiled program gives {rest:.3g} times")
     for kind, name in changes:
         value = getattr(found.variant, kind)[name]
         if kind == "layouts":
