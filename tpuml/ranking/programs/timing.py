@@ -73,7 +73,7 @@ class Timer:
     def measure(self, variants: Sequence[Variant], rounds: int = ROUNDS) -> list[Timing | None]:
         """None for a variant that does not compile, or whose outputs are not the plain function's."""
         prepared = [self._prepared(variant) for variant in variants]
-        contenders = [Contender(own, self.call.examples, own.donated) for own in prepared if own]
+        contenders = [self._contender(own) for own in prepared if own]
         ratios = iter(self.compare(self.plain, contenders, rounds))
         return [Timing(next(ratios), self._bytes_accessed(own)) if own else None for own in prepared]
 
@@ -97,6 +97,13 @@ class Timer:
         # The machine's speed drifts. All of a round's samples tell how fast it was, not the base's alone.
         pace = np.median(seconds / np.median(seconds, axis=1, keepdims=True), axis=0)
         return seconds[1:] / (seconds[0] if len(contenders) < 4 else pace * np.median(seconds[0] / pace))
+
+    def _contender(self, varied: Varied) -> Contender:
+        """A label is of the compiled program alone, without the checks of a call, which differ between variants."""
+        if not self._for_labels or varied.donated:
+            return Contender(varied, self.call.examples, varied.donated)
+        leaves = varied.laid_out(self.call.examples) or []
+        return Contender(lambda *_: varied.jitted(*leaves), self.call.examples, ())
 
     def _prepared(self, variant: Variant) -> Varied | None:
         if repr(variant) in self._kept:
