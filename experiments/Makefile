@@ -169,7 +169,7 @@ rank-kaggle-stand-in: .venv/installed ## The same on a generated tree, for two s
 	$(MAKE) rank-kaggle TPUGRAPHS=out/stand-in/data KAGGLE=out/stand-in FLAGS="--steps 2 --network.width 16"
 	$(RUN).ranking.stand_in check out/stand-in/submission.csv
 
-rank-corpus: .venv/installed ## Time 90 programs' layout configs on this machine's device: a CPU, a GPU or a TPU
+rank-corpus: .venv/installed ## Time 126 programs' layout configs on this machine's device: a CPU, a GPU or a TPU
 	$(RUN).ranking.corpus out/corpus
 
 rank-weights: rank-corpus ## Train a ranker on those, in out/programs/all/run; on a CPU it is the shipped one

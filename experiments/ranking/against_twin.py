@@ -120,7 +120,7 @@ def median_seconds(call: Callable[[], Any], repeats: int) -> float:
 
 def tpuml_call(folder: Path, configs: int, what: str) -> Callable[[], Any]:
     from tpuml.core.train.trainer import Trainer
-    from tpuml.ranking.learn.training import RankingObjective
+    from tpuml.ranking.learn.objective import RankingObjective
 
     settings = override(ranking.PRESETS["paper"], {"configs": configs, "shuffles": 1})
     trainer = Trainer(RankingObjective(Shards(folder / "shards"), settings))

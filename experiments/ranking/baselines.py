@@ -7,7 +7,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from tpuml.ranking import Graph
-from tpuml.ranking.model import choices, pruning
+from tpuml.ranking.model import linear, pruning
 from tpuml.ranking.scoring import runtimes, tau
 
 Table = Callable[[Graph], np.ndarray]
@@ -21,15 +21,7 @@ def one_hot_of(whole: Graph) -> Table:
 
 def summed_traits(graph: Graph) -> np.ndarray:
     """For other graphs: the traits of a config's choices, averaged over the nodes plainly and by size, and centred."""
-    pruned = pruning.prune(graph)
-    table, first, choice = graph.configs
-    traits = choices.traits(table, np.repeat(pruned.tensors, np.diff(first), axis=0)).reshape(len(table), -1)
-    size = choices.volumes(pruned.tensors).max(axis=1)
-    sums = np.zeros((2, len(choice), traits.shape[1]))
-    for node, weight in enumerate(size / size.sum()):
-        sums += np.array([1 / len(size), weight])[:, None, None] * traits[first[node] + choice[:, node]]
-    values = np.hstack(sums)
-    return values - values.mean(axis=0)
+    return linear.columns(pruning.prune(graph), graph.configs.choice)
 
 
 def taus(train: Sequence[Graph], tests: Sequence[Graph], table: Table, most: int = 10**6) -> list[list[float]]:

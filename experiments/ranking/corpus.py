@@ -1,4 +1,4 @@
-"""Six families of JAX programs, 15 of each, that take about a millisecond. Run it to collect their labels."""
+"""Six families of JAX programs, 21 of each, that take about a millisecond. Run it to collect their labels."""
 
 import itertools
 import sys
@@ -273,11 +273,17 @@ def _drawn(family: str, random: np.random.Generator) -> Callable[[], Program]:
 
 for _seed, (_family, _programs) in enumerate(FAMILIES.items()):
     _programs += [_drawn(_family, np.random.default_rng([_seed, index])) for index in range(8)]
+UNREPORTED = {
+    f"unreported/{family}": [_drawn(family, np.random.default_rng([seed, index])) for index in range(8, 14)]
+    for seed, family in enumerate(FAMILIES)
+}
+"""These chose the features and settings. They are trained on, but not scored."""
+ALL = FAMILIES | UNREPORTED
 
 if __name__ == "__main__":
-    for family in sys.argv[2:] or FAMILIES:
-        for index, program in enumerate(FAMILIES[family]):
-            if not (path := Path(sys.argv[1], family, f"{family}-{index}.npz")).exists():
+    for family in sys.argv[2:] or ALL:
+        for index, program in enumerate(ALL[family]):
+            if not (path := Path(sys.argv[1], family, f"{Path(family).name}-{index}.npz")).exists():
                 function, arguments = program()
                 found = ranking.collect(function, *arguments, configs=CONFIGS, out=path, seed=index)
                 times = found.graph.runtime / 1e6

@@ -3,6 +3,7 @@
 import shutil
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,20 +16,24 @@ import optax
 from experiments import measuring, tables
 from experiments.data import OUT
 from experiments.ranking import corpus
-from tpuml import ranking
+from experiments.untrained import untrained
+from tpuml import configure_process, ranking
 from tpuml.core.io import npz
 from tpuml.core.settings import override
+from tpuml.core.store.shards import Shards
+from tpuml.ranking.learn.programs import ProgramObjective
 from tpuml.ranking.programs import collecting
 from tpuml.ranking.scoring import tau
 
 CORPUS = OUT / "corpus"
 WORK = OUT / "programs"
 SETTINGS = override(
-    ranking.PRESETS["default"], {"steps": 1000, "learning_rate": 3e-3, "weight_decay": 0.3, "configs": corpus.CONFIGS}
+    ranking.PRESETS["default"], {"steps": 3000, "learning_rate": 3e-3, "weight_decay": 0.3, "configs": corpus.CONFIGS}
 )
 
 
 def trained_on(folders: list[Path], name: str) -> Any:
+    configure_process()
     shutil.rmtree(WORK / name, ignore_errors=True)
     return ranking.train(ranking.prepare(folders, WORK / name / "shards"), WORK / name / "run", SETTINGS)
 
@@ -36,18 +41,19 @@ def trained_on(folders: list[Path], name: str) -> Any:
 def families() -> None:
     from experiments.ranking import baselines
 
-    tables.header("left out", "ranker", "bytes accessed", "ridge", "LightGBM", "seconds for 1,000 configs")
+    tables.header("left out", "ranker", "untrained", "bytes accessed", "ridge", "LightGBM", "seconds for 1,000 configs")
     rows = []
     for family in corpus.FAMILIES:
-        others = [CORPUS / own for own in corpus.FAMILIES if own != family]
+        others = [CORPUS / own for own in corpus.ALL if Path(own).name != family]
         paths = sorted((CORPUS / family).glob("*.npz"))
         model = trained_on(others, family)
+        blank = untrained(ProgramObjective(Shards(WORK / family / "shards"), replace(SETTINGS, linear=False)))
         tests = [ranking.read(path) for path in paths]
         found = []
         for path, graph in zip(paths, tests, strict=True):
             with npz.Archive(path) as archive:
                 accessed = tau(archive.read(collecting.BYTES), graph.runtime)
-            found.append([ranking.score(ranking.predict(graph, model)).kendall_tau, accessed])
+            found.append([*(ranking.predict(graph, own).kendall_tau for own in (model, blank)), accessed])
         train = [ranking.read(path) for folder in others for path in sorted(folder.glob("*.npz"))]
         function, arguments = corpus.FAMILIES[family][5]()
         [many] = ranking.convert(function, *arguments, configs=1000)

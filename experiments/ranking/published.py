@@ -16,7 +16,7 @@ from tpuml.core.settings import override
 from tpuml.core.store.model_file import Model
 from tpuml.core.store.shards import Shards
 from tpuml.ranking import scoring
-from tpuml.ranking.learn.training import RankingObjective
+from tpuml.ranking.learn.objective import RankingObjective
 
 WORK = OUT / "paper" / "rank"
 SEEDS = range(3)

@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from tpuml.core.store.shards import Shards
 from tpuml.core.train.objective import Batch, Metrics
 from tpuml.core.train.trainer import Trainer
 from tpuml.core.values import Tree
-from tpuml.ranking.learn.training import RankingObjective
+from tpuml.ranking.learn.objective import RankingObjective
 from tpuml.ranking.settings import TILE, Settings, presets
 
 WORK = OUT / "ranking"
@@ -64,12 +65,16 @@ def fit(shards: Path, settings: Settings, averaged: bool = False) -> Model:
     return objective.export(state["average"]) if averaged else model
 
 
-def tau(model: Model, graph: ranking.Graph) -> Any:
+def tau(model: Model | list[Model], graph: ranking.Graph) -> Any:
     return ranking.score(ranking.predict(graph, model)).kendall_tau
 
 
+def network_alone(model: Model) -> Model:
+    return replace(model, statistics={name: own for name, own in model.statistics.items() if name != "linear"})
+
+
 def alexnet() -> None:
-    tables.header("split", "ridge", "LightGBM", "defaults", "above ridge", "CPU-s")
+    tables.header("split", "ridge", "LightGBM", "defaults", "an ensemble of three", "CPU-s")
     rows = []
     for seed in range(3):
         shards, held, (ridge, trees) = split("alexnet", 1000, seed)
@@ -77,7 +82,8 @@ def alexnet() -> None:
         watch = Stopwatch()
         model = ranking.train(shards, run)
         seconds = watch.cpu_seconds
-        rows.append([ridge, trees, found := tau(model, held), found - ridge, seconds])
+        ensemble = [model, *(fit(shards, override(DEFAULT, {"seed": own})) for own in (1, 2))]
+        rows.append([ridge, trees, tau(model, held), tau(ensemble, held), seconds])
         tables.row(seed, *rows[-1][:-1], round(seconds), digits=4)
     *figures, seconds = np.mean(rows, axis=0).tolist()
     tables.row("mean", *figures, round(seconds), digits=4)
@@ -111,21 +117,23 @@ def ideas() -> None:
     for name, changes in variants.items():
         found = []
         for seed, (shards, held, _) in enumerate(splits):
-            model = fit(shards, override(DEFAULT, {**changes, "seed": seed}), averaged="averaging" in name)
+            model = fit(
+                shards, override(DEFAULT, {**changes, "seed": seed, "linear": False}), averaged="averaging" in name
+            )
             found.append([tau(model, graph) for graph in (held, *tests)])
         tables.row(name, *tables.spreads(found, digits=3))
 
 
 def transfer() -> None:
     graphs = {name: ranking.read(path(name)) for name in GRAPHS}
-    tables.header("trained on", "tested on", "ranker", "ridge", "LightGBM")
+    tables.header("trained on", "tested on", "ranker", "its network alone", "ridge", "LightGBM")
     rows = []
     for sources in (["alexnet"], ["unet3d"], ["alexnet", "unet3d"], ["unet_3d, random"]):
         targets = [name for name in GRAPHS if name.split(",")[0] not in {source.split(",")[0] for source in sources}]
         model = fit(ranking.prepare([path(name) for name in sources], WORK / "transfer"), DEFAULT)
         train, tests = ([graphs[name] for name in names] for names in (sources, targets))
         for name, *classical in zip(targets, *baselines.taus(train, tests, baselines.summed_traits, 2000), strict=True):
-            rows.append([tau(model, graphs[name]), *classical])
+            rows.append([tau(model, graphs[name]), tau(network_alone(model), graphs[name]), *classical])
             tables.row(" and ".join(sources), name, *rows[-1], digits=3)
     tables.row("mean", "", *np.mean(rows, axis=0).tolist(), digits=3)
 
@@ -144,8 +152,9 @@ def tiles() -> None:
         train = [ranking.read(path) for path in paths if path not in paths[fold::3]]
         for graph in map(ranking.read, paths[fold::3]):
             ridge = ranking.Ranking(graph, np.argsort(baselines.tile_ridge(train, graph)))
-            found.append([ranking.score(result).tile_score for result in (ranking.predict(graph, model), ridge)])
-    tables.header("kernels", "tile score", "ridge")
+            ours = [ranking.predict(graph, own) for own in (model, network_alone(model))]
+            found.append([result.tile_score for result in (*ours, ridge)])
+    tables.header("kernels", "tile score", "its network alone", "ridge")
     tables.row(len(found), *np.mean(found, axis=0).tolist(), digits=3)
 
 

@@ -14,7 +14,7 @@ from tpuml.core.settings import override
 from tpuml.core.store.shards import Shards
 from tpuml.core.train.objective import Plan
 from tpuml.core.train.trainer import Trainer
-from tpuml.ranking.learn.training import RankingObjective
+from tpuml.ranking.learn.objective import RankingObjective
 
 WORK = OUT / "mixes"
 

@@ -23,7 +23,7 @@ from tpuml.placement.learn.training import PolicyObjective
 from tpuml.placement.macros.netlist import extract
 from tpuml.placement.policy import sampling
 from tpuml.placement.policy import trained as placer
-from tpuml.ranking.learn.training import RankingObjective
+from tpuml.ranking.learn.objective import RankingObjective
 from tpuml.scheduling.engine.instance import build
 from tpuml.scheduling.learn.training import SchedulingObjective
 from tpuml.scheduling.policy import trained as scheduler

@@ -20,7 +20,7 @@ from tpuml.placement.policy import trained as trained_placer
 from tpuml.placement.policy.network import Masks
 from tpuml.ranking import settings as ranking_settings
 from tpuml.ranking.learn import preparing
-from tpuml.ranking.model import choices, pruning
+from tpuml.ranking.model import choices, copies, pruning
 from tpuml.ranking.model import features as ranking_features
 from tpuml.ranking.model import networks as rankers
 from tpuml.ranking.settings import TILE, presets
@@ -133,7 +133,11 @@ def feature_names():
             "circuit": placement_features.CircuitColumns._fields,
             "masks": Masks._fields,
         },
-        ranking_settings: {"tensor": choices.Columns._fields, "comparison": choices.Comparison._fields},
+        ranking_settings: {
+            "tensor": choices.Columns._fields,
+            "comparison": choices.Comparison._fields,
+            "copy": (*copies.Walk._fields, *copies.Setting._fields),
+        },
     }
     return {
         f"{settings.TASK} {settings.FEATURES_VERSION} {part}": " ".join(names)

@@ -22,6 +22,8 @@ FLOAT32 = 13
 
 CONVOLUTION_FEATURES = (94, 100)
 """The feature axis of a convolution's input, and its kernel's output feature axis."""
+CONVOLUTION_AXES = (slice(93, 99), slice(99, 105))
+"""Its input's batch, feature and spatial axes; and its kernel's input feature, output feature and spatial axes."""
 
 OPERANDS = "node_operands"
 DOT_AXES = "node_dot_axes"
@@ -48,6 +50,7 @@ OPCODES = len(OPERATIONS)
 ADD, BROADCAST, CONCATENATE, CONVOLUTION = map(OPERATIONS.index, ("add", "broadcast", "concatenate", "convolution"))
 DOT, IOTA, PARAMETER, REDUCE, RESHAPE = map(OPERATIONS.index, ("dot", "iota", "parameter", "reduce", "reshape"))
 REVERSE, SORT, TRANSPOSE = map(OPERATIONS.index, ("reverse", "sort", "transpose"))
+PLUMBING = [OPERATIONS.index(name) for name in ("call", "tuple")]
 
 AXIS_LIST = slice(31, 37)
 _REVERSALS = slice(91, 93)

@@ -67,10 +67,13 @@ class Settings(Training):
     """The most configs that are scored together."""
     shuffles: Count = 1
     """Predictions averaged, each with the configs dealt into other chunks."""
+    linear: bool = False
+    """On a new graph, start from a ridge regression's scores. Validation graphs decide how far the network may move
+    them; without any, the number of training graphs does."""
 
 
 _WINNERS = Network(kind="winners", width=256, blocks=2, cross_config=True, dropout=0.2)
-_DEFAULT = Settings(steps=3000, learning_rate=5e-3, warmup=0.05, weight_decay=0.01)
+_DEFAULT = Settings(steps=3000, learning_rate=5e-3, warmup=0.05, weight_decay=0.01, linear=True)
 _PAPER = Settings(
     steps=100_000,
     learning_rate=1e-3,

@@ -8,7 +8,7 @@ from tpuml import ranking
 from tpuml.core.settings import override
 from tpuml.core.store.shards import Shards
 from tpuml.ranking import scoring
-from tpuml.ranking.learn.training import RankingObjective
+from tpuml.ranking.learn.objective import RankingObjective
 
 TINY = {"steps": 300, "configs": 32, "learning_rate": 0.01, "network": {"width": 32, "blocks": 1}}
 

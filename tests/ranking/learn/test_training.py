@@ -1,12 +1,15 @@
+import json
 from dataclasses import replace
 
 import pytest
 
 from tests.contracts import check_step
+from tests.test_shipped import TIMED
 from tpuml import ranking
 from tpuml.core.settings import override
 from tpuml.core.store.shards import Shards
-from tpuml.ranking.learn.training import RankingObjective
+from tpuml.ranking.learn.objective import RankingObjective
+from tpuml.ranking.learn.programs import ProgramObjective
 from tpuml.ranking.settings import TILE, presets
 
 
@@ -15,6 +18,24 @@ def test_the_step_is_the_same_on_four_devices_and_lowers_for_tpu(graph, tile, tm
     ranking.write(tile if collection else graph, tmp_path / "g.npz")
     settings = override(presets(collection)[preset], {"configs": 6, "network": {"width": 16, "blocks": 1}})
     check_step(RankingObjective(Shards(ranking.prepare([tmp_path / "g.npz"], tmp_path / "shards")), settings))
+
+
+def test_the_step_on_programs_is_the_same_on_four_devices_and_lowers_for_tpu(graph, tmp_path):
+    ranking.write(replace(graph, device="cpu"), tmp_path / "g.npz")
+    settings = override(presets()["default"], {"configs": 6, "network": {"width": 16}})
+    check_step(ProgramObjective(Shards(ranking.prepare([tmp_path / "g.npz", TIMED], tmp_path / "shards")), settings))
+
+
+def test_the_time_of_copies_is_learned_and_other_shards_leave_it_out(graph, tmp_path):
+    settings = override(presets()["default"], {"steps": 100, "network": {"width": 16}})
+    model = ranking.train(ranking.prepare(TIMED, tmp_path / "shards"), tmp_path / "run", settings)
+    losses = [json.loads(line)["copies_loss"] for line in (tmp_path / "run/metrics.jsonl").read_text().splitlines()]
+    assert losses[-1] < losses[0] / 2
+    ranking.write(graph, tmp_path / "g.npz")
+    others = ranking.prepare(tmp_path / "g.npz", tmp_path / "others")
+    plain = ranking.train(others, tmp_path / "plain", replace(settings, steps=1), init_from=model)
+    back = ranking.train(tmp_path / "shards", tmp_path / "back", replace(settings, steps=1), init_from=plain)
+    assert ["copies" in own.weights for own in (model, plain, back)] == [True, False, False]
 
 
 def test_from_files_to_a_scored_submission(tpuml, graph, tile, tmp_path, write):

@@ -79,6 +79,7 @@ def prepare(
         pruned = pruning.prune(graph)
         block = max(1, _BLOCK_BYTES // (graph.configs.choice[0].nbytes + 16))
         sizes = {**pruned.sizes, "configs": len(rows), "block": block}
+        sizes |= {"copies": len(pruned.copies.volume)} if pruned.copies else {}
         stored = records.of_graph(pruned, graph.configs.choice[rows], runtime[rows], least[group[rows]], block)
         return shard_parts.Entry(
             graph.name, sizes, stored, statistics(graph, pruned, rows, job.split), extras, listings

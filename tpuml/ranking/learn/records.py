@@ -8,7 +8,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from tpuml.core.store.shards import Item, Record, Shards
+from tpuml.ranking.model.copies import Copies
 from tpuml.ranking.model.pruning import Pruned
+
+_COPIES = ("copy_traits", "copy_volume", "copy_node", "copy_holds")
+"""Only users' programs have these."""
 
 
 def of_graph(
@@ -24,6 +28,7 @@ def of_graph(
         "first": pruned.first,
         "tensors": pruned.tensors,
         "sources": pruned.sources,
+        **(dict(zip(_COPIES, pruned.copies, strict=True)) if pruned.copies else {}),
     }
     columns = {"choice": choice, "runtime": runtime, "first": ranks(runtime), "minimum": ranks(least)}
     for start in range(0, len(choice), block):
@@ -41,6 +46,7 @@ def read_graph(shards: Shards, item: Item) -> Pruned:
         first=record["first"],
         tensors=record["tensors"],
         sources=record["sources"],
+        copies=Copies(*map(record.__getitem__, _COPIES)) if _COPIES[0] in record else None,
     )
 
 

@@ -55,6 +55,9 @@ class Columns(NamedTuple):
     is_first_operand: np.ndarray
 
 
+TRAITS = len(Columns._fields) + 2 * (len(Comparison._fields) - 1)
+
+
 def operands(graph: Graph) -> np.ndarray:
     """Each node's first two, or -1. The dataset does not keep their order, so there the earlier node stands first."""
     if graph.details:
@@ -121,6 +124,11 @@ def tensors(graph: Graph, features: np.ndarray) -> np.ndarray:
 def volumes(axes: np.ndarray) -> np.ndarray:
     """The elements of each tensor that one run of the program touches."""
     return np.prod(axes[..., _SIZE].clip(1), axis=-1, dtype=float) * axes[..., 0, _RUNS]
+
+
+def indexed(axes: np.ndarray) -> np.ndarray:
+    """Which axes of a tensor a gather or a slice picks from."""
+    return axes[..., _INDEXED] > 0
 
 
 def layouts(table: np.ndarray, axes: np.ndarray) -> np.ndarray:

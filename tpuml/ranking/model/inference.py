@@ -13,10 +13,12 @@ from tpuml.core.runtime import padding, platforms
 from tpuml.core.runtime.jit import Compiled
 from tpuml.core.runtime.mesh import AXIS, DataParallel
 from tpuml.core.store.model_file import Model
-from tpuml.ranking.model import features, networks
+from tpuml.ranking.model import copy_costs, features, networks, trained
 from tpuml.ranking.model.pruning import Pruned
 from tpuml.ranking.settings import Settings
 
+_PROBES = 64
+_COPIES_SHARE = 0.6
 _SEPARATE_VALUES = 2**23
 """Where configs do not attend to each other, a chunk is kept below this many nodes times configs times channels."""
 
@@ -37,10 +39,35 @@ def score_chunks(
 
 
 _compiled = Compiled(score_chunks, static=3)
+_copy_costs = Compiled(lambda weights, traits: copy_costs.CopyCosts().apply({"params": weights}, traits))
 _parallel = cache(DataParallel)
 
 
 def config_scores(trained_model: Model, pruned: Pruned, choice: np.ndarray, seed: int = 0) -> np.ndarray:
+    """The network's, as far as it is trusted on this graph, and the regression's for the rest."""
+    regression = trained.linear_part(trained_model)
+    trust = regression.trust_on(pruned) if regression else 1
+    scores = trust * network_scores(trained_model, pruned, choice, seed) if trust else np.zeros(len(choice))
+    return scores + (1 - trust) * regression.scores(pruned, choice) if regression and trust < 1 else scores
+
+
+def network_scores(trained_model: Model, pruned: Pruned, choice: np.ndarray, seed: int = 0) -> np.ndarray:
+    """For a user's program, the time of its copies has a share. Fixed, random configs put that on the same scale."""
+    if copy_costs.KEY not in trained_model.weights or not pruned.copies:
+        return _ranker_scores(trained_model, pruned, choice, seed)
+    offered = np.diff(pruned.first)
+    probes = np.random.default_rng(0).integers(offered, size=(_PROBES, len(offered)))
+    choice = np.concatenate([probes.astype(np.uint16), choice])
+    count = len(pruned.copies.traits)
+    traits = padding.pad_rows(pruned.copies.traits, padding.bucket(count, 1024, 1))
+    costs = np.asarray(_copy_costs(trained_model.weights[copy_costs.KEY], traits)).mean(axis=0)[:count]
+    ranked = _ranker_scores(trained_model, pruned, choice, seed)
+    copied = pruned.copies.totals(costs, choice)
+    copied = (copied - copied[:_PROBES].mean()) * ranked[:_PROBES].std() / (copied[:_PROBES].std() or 1)
+    return (_COPIES_SHARE * copied + (1 - _COPIES_SHARE) * ranked)[_PROBES:]
+
+
+def _ranker_scores(trained_model: Model, pruned: Pruned, choice: np.ndarray, seed: int = 0) -> np.ndarray:
     """Configs are dealt into chunks of nearly equal size, since with attention across configs a score depends on it."""
     chosen = settings.parse(Settings, trained_model.settings)
     tile = not len(pruned.configurable)

@@ -6,6 +6,7 @@ import numpy as np
 
 from tpuml.ranking import schema
 from tpuml.ranking.model import choices
+from tpuml.ranking.model import copies as copying
 from tpuml.ranking.types import Graph
 
 Statistics = dict[str, Any]
@@ -24,6 +25,7 @@ class Pruned(NamedTuple):
     """What each configurable node's three layouts apply to, from `choices.tensors`."""
     sources: np.ndarray
     """For the two operands of each configurable node: which configurable node sets its layout, or -1."""
+    copies: copying.Copies | None = None
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -53,6 +55,7 @@ def prune(graph: Graph) -> Pruned:
         first=first,
         tensors=tensors,
         sources=sources,
+        copies=copying.of_graph(graph, tensors),
     )
 
 

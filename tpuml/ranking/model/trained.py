@@ -5,8 +5,10 @@ from typing import Annotated
 
 import msgspec
 
+from tpuml.core.errors import InputError
 from tpuml.core.store.model_file import Model, ModelLike, Models
 from tpuml.ranking import schema
+from tpuml.ranking.model import linear
 from tpuml.ranking.settings import FEATURES_VERSION, TASK, TILE, Settings
 
 _MODELS = Models(TASK, FEATURES_VERSION, Path(__file__).parents[1] / "weights" / "cpu-ranker.safetensors")
@@ -27,7 +29,13 @@ def load(source: ModelLike | None = None) -> Model:
         column = Annotated[list[float], msgspec.Meta(min_length=count, max_length=count)]
         moments = msgspec.defstruct(prefix + name, [("mean", column), ("variance", column)])
         model.parsed(moments, model.statistics.get(prefix + name))
+    if (own := linear_part(model)) and len(own.weights) != linear.width(is_tile):
+        raise InputError(f"{model.source}: its header is damaged; copy it again")
     return model
+
+
+def linear_part(model: Model) -> linear.Linear | None:
+    return model.parsed(linear.Linear, model.statistics["linear"]) if "linear" in model.statistics else None
 
 
 def device_mismatch(model: Model, device: str | None) -> str | None:
