@@ -77,6 +77,7 @@ place-weights: out/place/shards ## Train the shipped placer
 place-rollouts: out/place/shards ## One rollout: greedy, untrained, learned, and learned without the circuit token
 	$(PLACE_TRAINING) --out out/place/no-token --token.steps 1 --network.no-circuit-token
 	$(RUN).placement.macros rollouts out/place/no-token
+	$(RUN).placement.macros originals
 
 place-finetuning: .venv/installed ## Fine-tuning, from pretrained and from random weights
 	$(RUN).placement.macros finetuning

@@ -1,9 +1,14 @@
-"""Macro HPWL of ChiPFormer's 256 nodes of ibm01 to ibm04: `rollouts`, `annealing`, `finetuning` or `all-macros`."""
+"""Macro HPWL of ChiPFormer's 256 nodes of ibm01 to ibm04: `rollouts`, `annealing` or `finetuning`.
+
+`all-macros` and `originals` take all real macros instead.
+"""
 
 import shutil
 import sys
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import jax
 
@@ -25,9 +30,9 @@ def row(name: str, designs: list[placement.Design], place: Callable[[placement.D
     tables.row(name, *lengths, tables.geometric_mean(lengths), digits=3)
 
 
-def greedy_in_paper_order(design: placement.Design) -> placement.Placement:
+def upright_greedy(design: placement.Design, in_paper_order: bool = False) -> placement.Placement:
     netlist = extract(design)
-    gridded = features.on_grid(netlist, Network(), order=ordering.paper_order(netlist))
+    gridded = features.on_grid(netlist, Network(), order=ordering.paper_order(netlist) if in_paper_order else None)
     cells = next(sampling.rollouts(Network(), None, gridded, 0, range(1)))
     return to_placement(design, from_cells(netlist, gridded, cells))
 
@@ -53,11 +58,27 @@ def finetuning(designs: list[placement.Design]) -> None:
         row(f"`finetune`, {rollouts:,} rollouts, from {start} weights", designs, tune)
 
 
+def originals() -> None:
+    """All macros of the original circuits, whose pins lie on the macros' edges."""
+    designs = [placement.read(circuits.original(name), macros_only=True) for name in circuits.REPORTED]
+    tables.header("macro HPWL, 1e5", *circuits.REPORTED, "geometric mean")
+    row("greedy, without mirroring", designs, upright_greedy)
+    ways: dict[str, dict[str, Any]] = {
+        "greedy": {"policy": "greedy"},
+        "untrained": {"model": untrained(designs[0])},
+        "learned": {},
+    }
+    for name, way in ways.items():
+        row(f"{name}, one rollout", designs, partial(placement.solve, samples=1, refine=False, **way))
+    for name in ("greedy", "learned"):
+        row(f"{name}, annealed for a second", designs, partial(placement.solve, samples=1, time_limit=1, **ways[name]))
+
+
 def main(table: str, *models: str) -> None:
     designs = [(circuits.macros if table == "all-macros" else circuits.paper_nodes)(name) for name in circuits.REPORTED]
     tables.header("macro HPWL, 1e5", *circuits.REPORTED, "geometric mean")
     if table == "rollouts":
-        row("greedy, ChiPFormer's order", designs, greedy_in_paper_order)
+        row("greedy, ChiPFormer's order", designs, partial(upright_greedy, in_paper_order=True))
         row(
             "`--policy greedy`",
             designs,
@@ -84,4 +105,4 @@ def main(table: str, *models: str) -> None:
 
 if __name__ == "__main__":
     configure_process()
-    main(*sys.argv[1:])
+    originals() if sys.argv[1] == "originals" else main(*sys.argv[1:])

@@ -38,7 +38,7 @@ def speed() -> None:
         drawn = list(sampling.rollouts(network, sampling.Learned(weights, token), gridded, 0, range(sampling.BATCH)))
         rollout = watch.cpu_seconds / sampling.BATCH
         watch = Stopwatch()
-        jax.block_until_ready(gradient(weights, gridded.episode, drawn[0].astype(np.float32)))
+        jax.block_until_ready(gradient(weights, gridded.episode, drawn[0][:, :2].astype(np.float32)))
     tables.header("parameters", "CPU-s per rollout", "CPU-s forward and backward")
     tables.row(f"{sum(array.size for array in jax.tree.leaves(weights)):,}", rollout, watch.cpu_seconds)
 

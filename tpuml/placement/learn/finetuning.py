@@ -158,7 +158,7 @@ class FinetuningObjective(Objective):
             if length < lengths.min():
                 state["best_corner"] = corner
             if length < lengths[worst]:
-                state["cells"][worst] = cells[: self._steps]
+                state["cells"][worst] = cells[: self._steps, :2]
                 lengths[worst] = length
         score = -(lengths - lengths.min()) / (lengths.min() or 1)
         odds = np.exp(settings.sharpness * np.maximum(score, -1e3)) * np.isfinite(lengths)

@@ -19,6 +19,8 @@ class State(NamedTuple):
     """Summed-area table of how much the macros still to come want each cell."""
     cells: Array
     """Each step's choice."""
+    mirrored: Array
+    """Of each step's macro, along x and y."""
 
 
 class Observation(NamedTuple):
@@ -43,17 +45,14 @@ class Observation(NamedTuple):
 
 def reset(episode: Episode) -> State:
     table = jnp.pad(episode.blocked.cumsum(0).cumsum(1), ((1, 0), (1, 0)))
-    return State(episode.boxes, episode.blocked, table, jnp.zeros_like(table), jnp.zeros_like(episode.steps.footprint))
+    cells = jnp.zeros_like(episode.steps.footprint)
+    return State(episode.boxes, episode.blocked, table, jnp.zeros_like(table), cells, cells.astype(bool))
 
 
 def observe(episode: Episode, state: State, step: Steps) -> Observation:
     grid = len(episode.blocked)
     cell = jnp.arange(grid, dtype=jnp.float32)
-    box = state.boxes[step.nets]
-    growth = jax.nn.relu((box[:, :2] - step.pin_low)[..., None] - cell) + jax.nn.relu(
-        cell - (box[:, 2:] - step.pin_high)[..., None]
-    )
-    wire = jnp.sum((step.weight * (box[:, 0] < FAR))[:, None, None] * growth, axis=0)
+    wire = jnp.minimum(*(_added_wire(state, step, mirrored, cell) for mirrored in (False, step.may_mirror)))
     facing = state.cells[step.indirect_step] + (episode.steps.size[step.indirect_step] - step.size) / 2
     indirect = jnp.sum(step.indirect_weight[:, None, None] * abs(cell - facing[..., None]), axis=0)
 
@@ -80,10 +79,11 @@ def advance(episode: Episode, state: State, step: Steps, index: Array, cell: Arr
     """Put the macro on a cell. The reward is minus the growth of its nets' boxes."""
     grid = len(episode.blocked)
     steps = episode.steps
+    upright, otherwise = (_added_wire(state, step, own, cell[:, None])[:, 0] for own in (False, step.may_mirror))
+    mirrored = step.may_mirror & (otherwise < upright)
+    low, high = _pin_box(step, mirrored)
     before = state.boxes[step.nets]
-    after = jnp.concatenate(
-        [jnp.minimum(before[:, :2], cell + step.pin_low), jnp.maximum(before[:, 2:], cell + step.pin_high)], 1
-    )
+    after = jnp.concatenate([jnp.minimum(before[:, :2], cell + low), jnp.maximum(before[:, 2:], cell + high)], 1)
     growth = after[:, 2:] - after[:, :2] - jax.nn.relu(before[:, 2:] - before[:, :2])
     past = jnp.arange(grid + 1) - cell[:, None]
     seen = (past >= 0) & (past < step.footprint[:, None] - 1)
@@ -102,6 +102,7 @@ def advance(episode: Episode, state: State, step: Steps, index: Array, cell: Arr
         occupied=state.occupied + _outer(past.clip(0, step.footprint[:, None]).astype(jnp.float32)),
         demand=state.demand + jnp.matmul(wanted[:, 0].T * amounts, wanted[:, 1], precision="highest"),
         cells=cells,
+        mirrored=state.mirrored.at[index].set(mirrored),
     ), -jnp.sum(step.weight[:, None] * growth * episode.stretch)
 
 
@@ -113,6 +114,21 @@ def choose_cell(observation: Observation, preference: Array) -> Array:
 
 def allowed(observation: Observation) -> Array:
     return observation.crowding <= observation.crowding.min()
+
+
+def _pin_box(step: Steps, mirrored: Array | bool) -> tuple[Array, Array]:
+    return (
+        jnp.where(mirrored, step.size - step.pin_high, step.pin_low),
+        jnp.where(mirrored, step.size - step.pin_low, step.pin_high),
+    )
+
+
+def _added_wire(state: State, step: Steps, mirrored: Array | bool, at: Array) -> Array:
+    """(2, places): along each axis, with the macro's corner at each of these places."""
+    box = state.boxes[step.nets]
+    low, high = _pin_box(step, mirrored)
+    growth = jax.nn.relu((box[:, :2] - low)[..., None] - at) + jax.nn.relu(at - (box[:, 2:] - high)[..., None])
+    return jnp.sum((step.weight * (box[:, 0] < FAR))[:, None, None] * growth, axis=0)
 
 
 def _outer(axes: Array) -> Array:

@@ -71,6 +71,8 @@ class Steps(NamedTuple):
     pin_low: AnyArray
     """The box of the macro's pins on each net, from its corner."""
     pin_high: AnyArray
+    may_mirror: AnyArray
+    """Along x and y."""
     weight: AnyArray
     indirect_step: AnyArray
     """Earlier steps that this one is tied to through later ones."""
@@ -132,8 +134,12 @@ def on_grid(
     grid: int | None = None,
     slots: int = 0,
     nets: int = 0,
+    mirrors: bool = False,
 ) -> Gridded:
-    """The episode of a problem. Steps, pin slots and nets are padded to buckets, no smaller than those given."""
+    """The episode of a problem. Steps, pin slots and nets are padded to buckets, no smaller than those given.
+
+    With `mirrors`, each macro faces the way that adds least wire, as far as its symmetry allows.
+    """
     order = placing_order(macros, network) if order is None else order
     grid = grid or grid_size(network, len(order))
     pitch = macros.canvas / grid
@@ -171,12 +177,14 @@ def on_grid(
         log_ties_left=np.log1p(np.cumsum(pending[::-1])[::-1] / weight_unit) / 4,
     )
     direct_step, direct_weight = _strongest(earlier)
+    is_lopsided = np.transpose([np.bincount(macros.macro, own != 0, len(order)) > 0 for own in macros.offset.T])
     steps = Steps(
         footprint=footprints(macros, grid)[order],
         size=size,
         nets=pins.nets,
         pin_low=pins.low,
         pin_high=pins.high,
+        may_mirror=(macros.may_mirror & is_lopsided & mirrors)[order],
         weight=pins.weight,
         indirect_step=indirect_step,
         indirect_weight=indirect_weight,

@@ -29,7 +29,7 @@ def sample(
         model, network = trained.load(source) if name == "learned" else (None, Network())
     if supervisor.interrupted or supervisor.remaining < _FEATURE_SECONDS * len(netlist.size):
         return []
-    gridded = features.on_grid(netlist, network)
+    gridded = features.on_grid(netlist, network, mirrors=network.kind != "paper")
     learned = None
     if model:
         token = sampling.circuit_token(model.weights["token"], network, netlist, gridded.order)
@@ -45,7 +45,9 @@ def sample(
 
 
 def from_cells(macros: Macros, gridded: Gridded, cells: np.ndarray, overdue: Flag | None = None) -> Layout:
-    """A rollout's cells as lengths. Macros that found no legal cell are repaired off the grid."""
+    """What `sampling.rollouts` gives, as lengths. Macros that found no legal cell are repaired off the grid."""
     corner = np.empty_like(macros.size)
-    corner[gridded.order] = cells[: len(corner)] * gridded.pitch
-    return Layout.upright(legalise(macros.size, macros.canvas, macros.obstacles, corner, overdue=overdue))
+    mirror = np.empty_like(macros.size)
+    corner[gridded.order] = cells[: len(corner), :2] * gridded.pitch
+    mirror[gridded.order] = 1 - 2 * cells[: len(corner), 2:]
+    return Layout(legalise(macros.size, macros.canvas, macros.obstacles, corner, overdue=overdue), mirror)

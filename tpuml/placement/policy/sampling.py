@@ -113,6 +113,7 @@ def rollouts(
 ) -> Iterator[np.ndarray]:
     """Each sample's cells, from the greedy rule if there is no learned policy. They are computed a batch a device.
 
+    Each step has four numbers: the cell's x and y, and whether the macro is mirrored along each.
     They end at a signal, or once the supervisor's time would not suffice for the batch.
     """
     cells = gridded.episode.blocked.size
@@ -135,4 +136,4 @@ def rollouts(
             progress = go_on(network, policy, episode, np.uint32(seed), numbers, parallel.split(progress), indices)
             if supervisor:
                 jax.block_until_ready(progress)
-        yield from np.asarray(progress.state.cells)[: samples.stop - first]
+        yield from np.concatenate([progress.state.cells, progress.state.mirrored], axis=2)[: samples.stop - first]
