@@ -1,3 +1,4 @@
+import itertools
 import json
 from pathlib import Path
 from types import SimpleNamespace
@@ -57,6 +58,16 @@ def test_a_lucky_measurement_is_not_a_gain(costed):
     runs = [ranking.tune(layer, normal(8, 9), normal(9, 10), policy="random", seed=seed) for seed in range(12)]
     assert min(ratio for tuned in runs for _, ratio in tuned.trials) < 0.95
     assert all((tuned.speedup, tuned.config.changes) == (1, []) for tuned in runs)
+
+
+@pytest.mark.parametrize(("at_first", "later", "is_kept"), [(0.5, 0.97, True), (0.9, 0.97, False), (0.5, 1.01, False)])
+def test_a_striking_gain_that_shrinks_is_kept_only_while_it_is_a_gain(costed, monkeypatch, at_first, later, is_kept):
+    costed({})
+    ratios = itertools.chain([at_first], itertools.repeat(later))
+    monkeypatch.setattr(
+        timing.Timer, "measure", lambda _, own, *__: [timing.Timing(np.full(21, next(ratios)))] * len(own)
+    )
+    assert ranking.tune(lambda x: x + 1, jnp.ones(3), budget=1).speedup == pytest.approx(1 / later if is_kept else 1)
 
 
 def doubled(x, *, block, factor=2):

@@ -98,7 +98,7 @@ def tune(
     with signals.watched() as received:
         effort.received = received
         trials = _searched(space, proposer, timer, effort, progress)
-        found = verdict.reached(timer, _finalists(trials), effort.has_time)
+        found = verdict.reached(timer, verdict.finalists(trials), effort.has_time, trials)
         report = [*_described(traced, found), *(f"{count} dropped: {why}" for why, count in timer.dropped.items())]
         if is_cut_short := effort.gave_up and len(trials) < sum(map(len, space.first_trials())):
             report.append(f"the search ended early, as each config takes long; {option('time_limit')} allows more")
@@ -174,13 +174,8 @@ def _searched(
             effort.gained()
         trials.append((space.variant(row), ratio))
         proposer.tell(row, np.round(np.log(ratio) / _RESOLUTION))
-        timer.keep_only(_finalists(trials))
+        timer.keep_only(verdict.finalists(trials))
     return trials
-
-
-def _finalists(trials: Sequence[tuple[Variant, float]]) -> list[Variant]:
-    best = sorted(trials, key=lambda trial: trial[1])[: verdict.FINALISTS]
-    return [variant for variant, ratio in best if ratio < 1 - verdict.LEAST_GAIN / 2]
 
 
 def _described(traced: Traced, found: verdict.Verdict) -> list[str]:
