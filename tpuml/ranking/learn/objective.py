@@ -13,7 +13,7 @@ from tpuml.core import hosts
 from tpuml.core.runtime import padding
 from tpuml.core.store import model_file
 from tpuml.core.store.model_file import Model
-from tpuml.core.store.shards import Item, Shards
+from tpuml.core.store.shards import Item, Record, Shards
 from tpuml.core.train.objective import Batch, Evaluation, Metrics, Objective, Plan
 from tpuml.core.values import Tree
 from tpuml.ranking import scoring
@@ -76,16 +76,20 @@ class RankingObjective(Objective):
         return Plan(step, tuple(bucket), [(index, row) for row in rows.tolist()], slots)
 
     def load(self, plan: Plan) -> Batch:
-        index = plan.records[0][0]
+        return self._batch(plan, self._configs(plan))
+
+    def _configs(self, plan: Plan) -> Record:
         rows = np.array([row for _, row in plan.records])
-        pruned, inputs = self._graph(index)
-        found = read_configs(self.shards, self.shards.train[index], rows)
+        return read_configs(self.shards, self.shards.train[plan.records[0][0]], rows)
+
+    def _batch(self, plan: Plan, found: Record) -> Batch:
+        pruned, inputs = self._graph(plan.records[0][0])
         configs = features.configs(pruned, self.statistics, self.settings.network, found["choice"], plan.bucket[0])
         return Batch((configs, found[self.settings.label]), inputs)
 
     def init(self, key: jax.Array) -> Tree:
         plan = self.plan(1)
-        batch = RankingObjective.load(self, plan._replace(records=plan.records[:1]))
+        batch = self._batch(plan, self._configs(plan._replace(records=plan.records[:1])))
         return self.module.init(key, *jax.device_put((batch.shared, batch.slots[0], np.ones(1, bool))), None)["params"]
 
     def loss(self, weights: Tree, batch: Batch, key: jax.Array) -> tuple[jax.Array, Metrics]:
@@ -127,13 +131,16 @@ class RankingObjective(Objective):
     @cached_property
     def _regression(self) -> linear.Linear:
         def sample(item: Item) -> tuple[Pruned, np.ndarray, np.ndarray]:
-            rows = np.random.default_rng(0).permutation(item.sizes["configs"])[:_FITTED_CONFIGS]
-            found = read_configs(self.shards, item, rows)
+            found = self._sampled(item, _FITTED_CONFIGS)
             return read_graph(self.shards, item), found["choice"], found["first"]
 
         graphs = [linear.digest(read_graph(self.shards, item)) for item in self.shards.train]
         items = self.shards.train[:: -(-len(self.shards.train) // _FITTED_GRAPHS)]
         return linear.Linear(linear.fitted(map(sample, items)), 0.0, graphs)
+
+    def _sampled(self, item: Item, most: int | None) -> Record:
+        """The same configs at every call."""
+        return read_configs(self.shards, item, np.random.default_rng(0).permutation(item.sizes["configs"])[:most])
 
     def _best(self, figures: np.ndarray) -> tuple[float, list[float]]:
         """The best trust and its mean figures, from those of each graph and trust."""
@@ -143,8 +150,7 @@ class RankingObjective(Objective):
 
     def _figures(self, weights: Tree, item: Item) -> list[list[float]]:
         """For each trust; or without a regression, for the network alone."""
-        rows = np.random.default_rng(0).permutation(item.sizes["configs"])[: None if self.is_tile else _JUDGED_CONFIGS]
-        found = read_configs(self.shards, item, rows)
+        found = self._sampled(item, None if self.is_tile else _JUDGED_CONFIGS)
         pruned = read_graph(self.shards, item)
         blends = [inference.network_scores(self._network(weights), pruned, found["choice"])]
         if self.settings.linear:

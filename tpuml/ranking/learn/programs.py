@@ -29,12 +29,11 @@ class ProgramObjective(RankingObjective):
         return model.weights
 
     def load(self, plan: Plan) -> Batch:
-        batch = super().load(plan)
-        index = plan.records[0][0]
-        found = read_configs(self.shards, self.shards.train[index], np.array([row for _, row in plan.records]))
+        found = self._configs(plan)
+        batch = self._batch(plan, found)
         traits = np.zeros((self._padded[plan.bucket], copies.TRAITS), np.float32)
         volumes = np.zeros((len(plan.records), len(traits)), np.float32)
-        if own := self._graph(index)[0].copies:
+        if own := self._graph(plan.records[0][0])[0].copies:
             traits[: len(own.traits)] = own.traits
             volumes[:, : len(own.traits)] = own.volumes(found["choice"])
         runtime = (found["runtime"] / self._pace).astype(np.float32)

@@ -19,7 +19,6 @@ from tpuml.ranking.types import Graph
 
 Order = tuple[int, ...]
 """Axes from minor to major. It is empty where a config leaves the layout to the compiler."""
-_ANY = (-1, 0, ())
 _AT_ONCE = 2**22
 
 
@@ -82,14 +81,24 @@ class Copies(NamedTuple):
         return np.concatenate([self.volumes(own) @ costs.astype(float) for own in parts])
 
 
+class _Condition(NamedTuple):
+    """That a configurable node's slot has this layout."""
+
+    node: int
+    slot: int
+    order: Order
+
+
+_ANY = _Condition(node=-1, slot=0, order=())
+
+
 class _Copy(NamedTuple):
     shape: tuple[int, ...]
     source: Order
     target: Order
     setting: Setting
     volume: float
-    conditions: Sequence[tuple[int, int, Order]]
-    """Each is a configurable node, a slot, and its layout."""
+    conditions: Sequence[_Condition]
 
 
 class _Operand(NamedTuple):
@@ -116,7 +125,7 @@ def of_graph(graph: Graph, tensors: np.ndarray) -> Copies | None:
     return Copies(
         traits=np.array([(*_walk(*copy[:3]), *copy.setting) for copy in found], np.float32),
         volume=np.array([copy.volume for copy in found], np.float32),
-        node=np.array([[max(0, own[0]) for own in copy.conditions] for copy in found], np.int32),
+        node=np.array([[max(0, own.node) for own in copy.conditions] for copy in found], np.int32),
         holds=holds,
     )
 
@@ -158,14 +167,15 @@ class _Program:
             )
             arrivals = self._layouts(source, 0) if is_input and runs == 1 else [_ANY]
             for asking in self._layouts(product, slot):
-                asked = asking[2] if sorted(asking[2]) == sorted(default) else ()
+                asked = asking.order if sorted(asking.order) == sorted(default) else ()
                 if asked:
                     last = setting._replace(is_asked=True, is_last=True)
                     yield _Copy(shape, asked, needed, last, volume, (asking, _ANY))
                 for arrival in arrivals:
                     own = setting._replace(is_asked=bool(asked), is_last=not asked)
                     share = 1 if asked else 1 / sharing[source, needed]
-                    yield _Copy(shape, arrival[2] or default, asked or needed, own, share * volume, (asking, arrival))
+                    arrived = arrival.order or default
+                    yield _Copy(shape, arrived, asked or needed, own, share * volume, (asking, arrival))
 
     def for_other_uses(self, tensors: np.ndarray) -> Iterator[_Copy]:
         """A loop takes its inputs in the default layout, and a gather is fastest with its indexed axes major."""
@@ -183,7 +193,7 @@ class _Program:
             needed = tuple(sorted(default, key=indexed.__getitem__))
             volume = float(choices.volumes(tensors[place, 0])) if indexed.any() else math.prod(shape)
             for arrival in self._layouts(node, 0):
-                yield _Copy(shape, arrival[2] or default, needed, setting, volume, (arrival, _ANY))
+                yield _Copy(shape, arrival.order or default, needed, setting, volume, (arrival, _ANY))
 
     def _needed(self, product: int, slot: int, rank: int) -> Order:
         """A convolution has its channels last. A dot has its batch first, and what it sums over at either end."""
@@ -196,11 +206,11 @@ class _Program:
         orders = batch + free + summed, batch + summed + free
         return (tuple(range(rank)) if tuple(range(rank)) in orders else orders[slot - 1])[::-1]
 
-    def _layouts(self, node: int, slot: int) -> list[tuple[int, int, Order]]:
+    def _layouts(self, node: int, slot: int) -> list[_Condition]:
         if node not in self._place:
             return [_ANY]
         place = self._place[node]
-        return [(place, slot, order) for order in dict.fromkeys(own[slot] for own in self.offers[place])]
+        return [_Condition(place, slot, order) for order in dict.fromkeys(own[slot] for own in self.offers[place])]
 
     def _is_input(self, node: int) -> bool:
         return node in self._place and self._graph.opcode[node] == schema.PARAMETER

@@ -46,9 +46,10 @@ _parallel = cache(DataParallel)
 def config_scores(trained_model: Model, pruned: Pruned, choice: np.ndarray, seed: int = 0) -> np.ndarray:
     """The network's, as far as it is trusted on this graph, and the regression's for the rest."""
     regression = trained.linear_part(trained_model)
-    trust = regression.trust_on(pruned) if regression else 1
+    if not regression or (trust := regression.trust_on(pruned)) == 1:
+        return network_scores(trained_model, pruned, choice, seed)
     scores = trust * network_scores(trained_model, pruned, choice, seed) if trust else np.zeros(len(choice))
-    return scores + (1 - trust) * regression.scores(pruned, choice) if regression and trust < 1 else scores
+    return scores + (1 - trust) * regression.scores(pruned, choice)
 
 
 def network_scores(trained_model: Model, pruned: Pruned, choice: np.ndarray, seed: int = 0) -> np.ndarray:
@@ -67,7 +68,7 @@ def network_scores(trained_model: Model, pruned: Pruned, choice: np.ndarray, see
     return (_COPIES_SHARE * copied + (1 - _COPIES_SHARE) * ranked)[_PROBES:]
 
 
-def _ranker_scores(trained_model: Model, pruned: Pruned, choice: np.ndarray, seed: int = 0) -> np.ndarray:
+def _ranker_scores(trained_model: Model, pruned: Pruned, choice: np.ndarray, seed: int) -> np.ndarray:
     """Configs are dealt into chunks of nearly equal size, since with attention across configs a score depends on it."""
     chosen = settings.parse(Settings, trained_model.settings)
     tile = not len(pruned.configurable)

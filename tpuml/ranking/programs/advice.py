@@ -49,9 +49,10 @@ def advised(call: Call, timer: Timer, base: Callable[..., Any], winner: Variant,
         words = f"NumPy arrays are copied at every call: passing `jax.device_put` of {_named(call, copied)}"
         tried.append((words, Contender(base, leaves, call.donated), call.donated))
     spare = carried(call) - call.donated - copied
-    if _bytes(call, spare) >= _LEAST_BYTES and not may_compile:
+    is_worth_donating = _bytes(call, spare) >= _LEAST_BYTES
+    if is_worth_donating and not may_compile:
         found.append(f"donating {_named(call, spare)} to `jax.jit` may help, and was not timed")
-    elif _bytes(call, spare) >= _LEAST_BYTES:
+    elif is_worth_donating:
         donating = Varied(call, winner, donated=spare)
         contender = Contender(donating, call.examples, donating.donated)
         tried.append((f"donating {_named(call, spare)} to `jax.jit`", contender, donating.donated))
