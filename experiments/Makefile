@@ -65,26 +65,24 @@ schedule-paper: $(SET_WORK)/shards ## The paper's model on SET=25x10 to 50x20, t
 schedule-variants: .venv/installed ## Other sizes and losses of the default model
 	$(RUN).scheduling.designs variants
 
-PLACE_TRAINING = $(TPUML) place train out/place/shards --steps 1000
+PLACE_TRAINING = $(TPUML) place train out/place/shards --token.steps 300
 
 out/place/shards: | .venv/installed
 	$(RUN).placement.shards $@
 
+out/place/constant/model.safetensors: | out/place/shards
+	$(PLACE_TRAINING) --out $(@D) --steps 1000 --learning-rate 4e-3 --network.constant-gates
+
 place-weights: out/place/shards ## Train the shipped placer
-	$(PLACE_TRAINING) --out out/place/run --token.steps 300
+	$(PLACE_TRAINING) --out out/place/run --steps 4000
 	cp out/place/run/model.safetensors tpuml/placement/weights/placer.safetensors
 
-place-rollouts: out/place/shards ## One rollout: greedy, untrained, learned, and learned without the circuit token
-	$(PLACE_TRAINING) --out out/place/no-token --token.steps 1 --network.no-circuit-token
-	$(RUN).placement.macros rollouts out/place/no-token
+place-rollouts: out/place/constant/model.safetensors ## One rollout beside its baselines, and a second of annealing from it
 	$(RUN).placement.macros originals
+	$(RUN).placement.macros others
 
-place-finetuning: .venv/installed ## Fine-tuning, from pretrained and from random weights
-	$(RUN).placement.macros finetuning
-
-place-annealing: .venv/installed ## Annealing, on the paper's nodes and on all macros
-	$(RUN).placement.macros annealing
-	$(RUN).placement.macros all-macros
+place-search: .venv/installed ## What sampling, fine-tuning and annealing add to one rollout
+	$(RUN).placement.macros rebuilt
 
 EXPERT ?= wire-mask
 PLACE_WORK = out/paper/place$(if $(filter wire-mask,$(EXPERT)),,-$(EXPERT))

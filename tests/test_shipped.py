@@ -6,8 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from experiments.untrained import untrained
-from tpuml import ranking, scheduling
+from tpuml import placement, ranking, scheduling
 from tpuml.core.store.shards import Shards
+from tpuml.placement.learn.training import objective_for
+from tpuml.placement.policy import trained
 from tpuml.ranking.learn.programs import ProgramObjective
 from tpuml.scheduling.learn.training import SchedulingObjective
 
@@ -24,6 +26,18 @@ def test_the_scheduler(tmp_path):
         for model in (None, untrained(SchedulingObjective(shards, scheduling.PRESETS["default"])))
     )
     assert shipped < 0.97 * blank
+
+
+def test_the_placer(tmp_path):
+    designs = [replace(own, macros_only=True) for own in placement.generate("memories", 100, count=12, seed=77)]
+    shards = Shards(placement.prepare(designs[0], tmp_path / "shards", episodes=0))
+    objective = objective_for(shards, placement.PRESETS["default"])
+    objective.token_weights = trained.load()[0].weights["token"]
+    shipped, blank = (
+        np.mean([np.log(placement.solve(own, model=model, samples=1, refine=False).macro_hpwl) for own in designs])
+        for model in (None, untrained(objective))
+    )
+    assert shipped < blank - 0.04
 
 
 def test_the_ranker(tmp_path):

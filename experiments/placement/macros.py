@@ -1,7 +1,4 @@
-"""Macro HPWL of ChiPFormer's 256 nodes of ibm01 to ibm04: `rollouts`, `annealing` or `finetuning`.
-
-`all-macros` and `originals` take all real macros instead.
-"""
+"""The shipped placer on circuits that neither training nor any choice saw: `originals`, `others` or `rebuilt`."""
 
 import shutil
 import sys
@@ -10,99 +7,102 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import jax
+import numpy as np
 
 from experiments import tables
-from experiments.data import OUT
-from experiments.placement import circuits
+from experiments.data import OUT, data
+from experiments.placement import circuits, ten_gates
+from experiments.untrained import untrained
 from tpuml import configure_process, placement
-from tpuml.core.store.model_file import Model
-from tpuml.placement.macros.netlist import extract, to_placement
-from tpuml.placement.policy import features, ordering, sampling, trained
-from tpuml.placement.policy.layouts import from_cells
-from tpuml.placement.settings import Network
+from tpuml.core.store.shards import Shards
+from tpuml.placement.learn.training import objective_for
+from tpuml.placement.policy import trained
+
+WORK = OUT / "place"
+ORDERS = 8
+"""One rollout changes by several percent with the order of the nodes in the file, so a cell is a mean over orders."""
+OTHERS = {"ami33": "mcnc/ami33/ami33.blocks", "n100": "gsrc/n100/n100.hardblocks", "n300": "gsrc/n300/n300.hardblocks"}
 
 
-def row(name: str, designs: list[placement.Design], place: Callable[[placement.Design], placement.Placement]) -> None:
-    verdicts = [placement.score(place(design)) for design in designs]
-    assert all(verdict.legal for verdict in verdicts)
-    lengths = [verdict.macro_hpwl / 1e5 for verdict in verdicts]
-    tables.row(name, *lengths, tables.geometric_mean(lengths), digits=3)
+def reordered(design: placement.Design, seed: int) -> placement.Design:
+    """The same design with its nodes in another order; with seed 0, in the file's."""
+    order = np.random.default_rng(seed).permutation(len(design.names)) if seed else np.arange(len(design.names))
+    by_node = {name: getattr(design, name)[order] for name in ("size", "position", "orientation", "fixed", "blocks")}
+    nets = design.nets._replace(node=np.argsort(order)[design.nets.node])
+    return replace(design, **by_node, macro=design.macro[order], names=[design.names[own] for own in order], nets=nets)
 
 
-def upright_greedy(design: placement.Design, in_paper_order: bool = False) -> placement.Placement:
-    netlist = extract(design)
-    gridded = features.on_grid(netlist, Network(), order=ordering.paper_order(netlist) if in_paper_order else None)
-    cells = next(sampling.rollouts(Network(), None, gridded, 0, range(1)))
-    return to_placement(design, from_cells(netlist, gridded, cells))
+class Table:
+    def __init__(self, designs: dict[str, placement.Design]) -> None:
+        self.designs = list(designs.values())
+        tables.header("macro HPWL, 1e5", *designs, "geometric mean")
+
+    def row(self, name: str, place: Callable[..., placement.Placement], repeats: int = 1) -> None:
+        def length(design: placement.Design, seed: int) -> float:
+            verdict = placement.score(place(reordered(design, seed), seed=seed))
+            assert verdict.legal
+            return verdict.macro_hpwl / 1e5
+
+        lengths = [np.mean([length(design, seed) for seed in range(repeats)]) for design in self.designs]
+        tables.row(name, *lengths, tables.geometric_mean(lengths), digits=3)
 
 
-def untrained(design: placement.Design) -> Model:
-    """The shipped network with fresh weights in its policy."""
-    shipped, network = trained.load()
-    episode = features.on_grid(extract(design), network).episode
-    fresh = jax.device_get(jax.jit(lambda: sampling.init(network, episode, jax.random.key(0)))())
-    return replace(shipped, weights={**shipped.weights, "policy": fresh})
+def policies() -> dict[str, dict[str, Any]]:
+    shards = Shards(WORK / "shards")
+    objective = objective_for(shards, placement.PRESETS["default"])
+    objective.token_weights = trained.load()[0].weights["token"]
+    return {
+        "`--policy greedy`": {"policy": "greedy"},
+        "ten constant gates on masks": {"model": ten_gates.stored(shards, WORK / "ten-gates.safetensors")},
+        "the planner, untrained": {"model": untrained(objective)},
+        "the planner with constant gates": {"model": WORK / "constant"},
+        "the shipped planner": {},
+    }
 
 
-def finetuning(designs: list[placement.Design]) -> None:
-    shutil.rmtree(OUT / "finetune", ignore_errors=True)
-    for start, rollouts in (("pretrained", 300), ("random", 300), ("pretrained", 2000)):  # the last continues the first
-
-        def tune(design: placement.Design, start: str = start, rollouts: int = rollouts) -> placement.Placement:
-            settings = replace(placement.FINETUNING_PRESETS["default"], rollouts=rollouts)
-            return placement.finetune(
-                design, OUT / "finetune" / start / design.name, settings, from_scratch=start == "random"
-            )
-
-        row(f"`finetune`, {rollouts:,} rollouts, from {start} weights", designs, tune)
+def compared(designs: dict[str, placement.Design]) -> None:
+    ways = policies()
+    table = Table(designs)
+    for name, way in ways.items():
+        table.row(f"one rollout: {name}", partial(placement.solve, samples=1, refine=False, **way), ORDERS)
+    for name in ("`--policy greedy`", "the shipped planner"):
+        table.row(f"annealed for a second, from {name}", partial(placement.solve, time_limit=1, **ways[name]), ORDERS)
 
 
 def originals() -> None:
-    """All macros of the original circuits, whose pins lie on the macros' edges."""
-    designs = [placement.read(circuits.original(name), macros_only=True) for name in circuits.REPORTED]
-    tables.header("macro HPWL, 1e5", *circuits.REPORTED, "geometric mean")
-    row("greedy, without mirroring", designs, upright_greedy)
-    ways: dict[str, dict[str, Any]] = {
-        "greedy": {"policy": "greedy"},
-        "untrained": {"model": untrained(designs[0])},
-        "learned": {},
-    }
-    for name, way in ways.items():
-        row(f"{name}, one rollout", designs, partial(placement.solve, samples=1, refine=False, **way))
-    for name in ("greedy", "learned"):
-        row(f"{name}, annealed for a second", designs, partial(placement.solve, samples=1, time_limit=1, **ways[name]))
+    compared({name: placement.read(circuits.original(name), macros_only=True) for name in circuits.REPORTED})
 
 
-def main(table: str, *models: str) -> None:
-    designs = [(circuits.macros if table == "all-macros" else circuits.paper_nodes)(name) for name in circuits.REPORTED]
-    tables.header("macro HPWL, 1e5", *circuits.REPORTED, "geometric mean")
-    if table == "rollouts":
-        row("greedy, ChiPFormer's order", designs, partial(upright_greedy, in_paper_order=True))
-        row(
-            "`--policy greedy`",
-            designs,
-            lambda design: placement.solve(design, policy="greedy", samples=1, refine=False),
+def others() -> None:
+    """Floorplans with 15% of white space or little more, unlike any in training."""
+    compared(
+        {
+            name: placement.read(data("placement", path), macros_only=True, count_fixed=True)
+            for name, path in OTHERS.items()
+        }
+    )
+
+
+def rebuilt() -> None:
+    """What more work adds, on ChiPFormer's 256 nodes; and the defaults on all macros."""
+    table = Table({name: circuits.paper_nodes(name) for name in circuits.REPORTED})
+    shutil.rmtree(WORK / "finetune", ignore_errors=True)
+
+    def tuned(design: placement.Design, seed: int, from_scratch: bool) -> placement.Placement:
+        return placement.finetune(
+            design, WORK / "finetune" / f"{design.name}-{from_scratch}", from_scratch=from_scratch
         )
-        for name, model in {
-            "untrained": untrained(designs[0]),
-            "shipped": None,
-            **{own: own for own in models},
-        }.items():
-            row(
-                f"one rollout, {name}",
-                designs,
-                lambda d, model=model: placement.solve(d, model=model, samples=1, refine=False),
-            )
-    elif table == "finetuning":
-        finetuning(designs)
-    else:
-        row("defaults", designs, placement.solve)
-    if table == "annealing":
-        row("defaults, from `--policy greedy`", designs, lambda design: placement.solve(design, policy="greedy"))
-        row("`--time-limit 60`", designs, lambda design: placement.solve(design, time_limit=60))
+
+    table.row("`--policy greedy`", partial(placement.solve, policy="greedy", samples=1, refine=False), ORDERS)
+    table.row("one rollout", partial(placement.solve, samples=1, refine=False), ORDERS)
+    table.row("the best of 300", partial(placement.solve, samples=300, refine=False))
+    table.row("`finetune`, 300 rollouts", partial(tuned, from_scratch=False))
+    table.row("the same, `--from-scratch`", partial(tuned, from_scratch=True))
+    table.row("annealed, defaults", placement.solve)
+    table.row("the same from `--policy greedy`", partial(placement.solve, policy="greedy"))
+    Table({name: circuits.macros(name) for name in circuits.REPORTED}).row("all macros, defaults", placement.solve)
 
 
 if __name__ == "__main__":
     configure_process()
-    originals() if sys.argv[1] == "originals" else main(*sys.argv[1:])
+    {"originals": originals, "others": others, "rebuilt": rebuilt}[sys.argv[1]]()

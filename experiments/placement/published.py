@@ -16,7 +16,7 @@ from experiments.untrained import untrained
 from tpuml import configure_process, placement
 from tpuml.core.store.model_file import Model
 from tpuml.core.store.shards import Shards
-from tpuml.placement.learn.training import PolicyObjective
+from tpuml.placement.learn.training import objective_for
 from tpuml.placement.macros.netlist import extract, to_placement
 from tpuml.placement.policy import features, sampling, trained
 from tpuml.placement.policy.layouts import from_cells
@@ -40,7 +40,7 @@ def prepare(folder: Path, expert: str) -> None:
 def models(folder: Path) -> dict[str, Model]:
     """The run's model, and the one that it began as."""
     model, _ = trained.load(folder / "run")
-    objective = PolicyObjective(Shards(folder / "shards"), model.parsed(placement.Settings, model.settings))
+    objective = objective_for(Shards(folder / "shards"), model.parsed(placement.Settings, model.settings))
     objective.token_weights = model.weights["token"]
     return {"trained": model, "untrained": untrained(objective)}
 

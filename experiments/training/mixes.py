@@ -71,7 +71,16 @@ def memory() -> None:
     for task, package, family, size, count, suffix, options, flags in (
         ("rank", ranking, "layout", 150, 20, ".npz", {"configs": 10_000}, ()),
         ("schedule", scheduling, "jobshop", 100, 300, ".json", {}, ("--samples", 8)),
-        ("place", placement, "floorplan", 12, 20, ".aux", {}, ("--network.grid", 16, "--network.context", 16)),
+        (
+            "place",
+            placement,
+            "floorplan",
+            12,
+            20,
+            ".aux",
+            {},
+            ("--network.kind", "gated", "--network.grid", 16, "--network.context", 16),
+        ),
     ):
         shutil.rmtree(folder := WORK / task, ignore_errors=True)
         for index, made in enumerate(package.generate(family, size, count=10 * count, **options)):

@@ -17,9 +17,9 @@ from tpuml.core.settings import override
 from tpuml.core.store.model_file import Model
 from tpuml.core.store.shards import Shards
 from tpuml.core.train.objective import Objective, Plan
-from tpuml.placement.learn.finetuning import FinetuningObjective
+from tpuml.placement.learn import tuning
 from tpuml.placement.learn.token_training import TokenObjective, TokenSettings
-from tpuml.placement.learn.training import PolicyObjective
+from tpuml.placement.learn.training import objective_for
 from tpuml.placement.macros.netlist import extract
 from tpuml.placement.policy import sampling
 from tpuml.placement.policy import trained as placer
@@ -87,15 +87,13 @@ def _placers(folder: Path, sizes: Sequence[int], changes: dict[str, Any]) -> Ite
 
     yield Case("circuit autoencoder", TokenObjective(circuits, TokenSettings.within(paper)), 1, steps, embedding)
     for name, settings in (("ChiPFormer", paper), ("default placer", override(placement.PRESETS["default"], changes))):
-        cloning = PolicyObjective(circuits, settings)
-        cloning.token_weights = token
-        yield Case(name, cloning, 4, steps, length, is_search=True)
+        objective = objective_for(circuits, settings)
+        objective.token_weights = token
+        yield Case(name, objective, 4, steps, length, is_search=True)
     brief = {"buffer": 8, "updates": 4, "episodes": 2, **changes}
     start = Model("place", {"network": vars(paper.network)}, {"token": token})
-    tuning = FinetuningObjective(
-        netlist, override(placement.FINETUNING_PRESETS["paper"], brief), start, paper.network, True
-    )
-    yield Case("ChiPFormer's fine-tuning", tuning, 4, lambda plan: (sizes[-1], plan.bucket[0]), length, is_search=True)
+    tuned = tuning.objective_for(netlist, override(placement.FINETUNING_PRESETS["paper"], brief), start, paper.network)
+    yield Case("ChiPFormer's fine-tuning", tuned, 4, lambda plan: (sizes[-1], plan.bucket[0]), length, is_search=True)
 
 
 def _schedulers(folder: Path, sizes: Sequence[int], changes: dict[str, Any]) -> Iterator[Case]:

@@ -10,9 +10,9 @@ from tpuml import placement, ranking, scheduling
 from tpuml.cli.main import main
 from tpuml.placement.cells import rows
 from tpuml.placement.cells.analytical import descent
-from tpuml.placement.learn import finetuning
+from tpuml.placement.learn import tuning
 from tpuml.placement.macros import moves
-from tpuml.placement.policy import features
+from tpuml.placement.policy.planner import inputs
 from tpuml.ranking.programs import timing
 from tpuml.scheduling.engine import rules, simulator
 from tpuml.scheduling.search import tabu
@@ -62,7 +62,7 @@ def test_scheduling(signalled, stage):
 @pytest.mark.parametrize(
     ("flags", "owner", "name"),
     [
-        ("--macros-only", features, "on_grid"),
+        ("--macros-only", inputs, "board"),
         ("--macros-only --time-limit 300", moves, "sweep"),
         ("", descent, "advance"),
         ("", rows, "legalise"),
@@ -83,7 +83,7 @@ def test_rounds_against_congestion(signalled):
 
 def test_finetuning(signalled):
     placement.write(next(placement.generate("floorplan", 9)), "chip.aux")
-    signalled("place finetune chip.aux --out run --rollouts 9999", finetuning.FinetuningObjective, "make_batch")
+    signalled("place finetune chip.aux --out run --rollouts 9999", tuning.Tuning, "make_batch")
     assert placement.score(placement.read_placement(placement.read("chip.aux"), "run/best.pl")).legal
 
 

@@ -18,6 +18,9 @@ from tpuml.placement.policy import features as placement_features
 from tpuml.placement.policy import sampling as placer
 from tpuml.placement.policy import trained as trained_placer
 from tpuml.placement.policy.network import Masks
+from tpuml.placement.policy.planner import encoder, gates
+from tpuml.placement.policy.planner import inputs as planner_inputs
+from tpuml.placement.policy.planner import sampling as planning
 from tpuml.ranking import settings as ranking_settings
 from tpuml.ranking.learn import preparing
 from tpuml.ranking.model import choices, copies, pruning
@@ -33,6 +36,7 @@ from tpuml.scheduling.policy.topoformer import features as topoformer_features
 
 FOLDER = Path(__file__).parent
 INPUTS = FOLDER / "inputs"
+RELEASED_PLACER = FOLDER.parent / "stored/version-1/place/run/model.safetensors"
 RELEASED = FOLDER.parent / "stored/version-1/schedule/run/model.safetensors"
 
 
@@ -56,16 +60,26 @@ def schedule():
 
 
 def place():
+    """The planner's layout is left out: another processor's rounding leads its plan elsewhere."""
     design = placement.read(INPUTS / "chip.aux", macros_only=True, count_fixed=True)
     netlist = extract(design)
     model, network = trained_placer.load()
     gridded = placement_features.on_grid(netlist, network)
+    problem = planning.problem_of(netlist, network, model.weights["token"])
     return {
+        "planner's features": problem.graph.nodes,
+        "planner's gates": encoder.encoded(
+            network, "auto", model.weights["policy"], planner_inputs.padded(problem.graph), problem.token
+        ).logits[: len(netlist.size)],
         "features": gridded.episode.steps.description,
         "circuit's features": placement_features.circuit_graph(netlist, gridded.order).nodes,
         "token": placer.circuit_token(model.weights["token"], network, netlist, gridded.order),
-        "best of 1": placement.solve(design, samples=1, refine=False).position,
-        "best of 8": placement.solve(design, samples=8, refine=False).position,
+        **{
+            f"best of {samples} by a model of version 1": placement.solve(
+                design, model=RELEASED_PLACER, samples=samples, refine=False
+            ).position
+            for samples in (1, 8)
+        },
     }
 
 
@@ -109,6 +123,7 @@ def weight_shapes():
         return jax.eval_shape(module.init, key, *ranker_inputs(graph, network), None)["params"]
 
     trees = {"tile": of_ranker("paper", tile)}
+    trees["place planner"] = jax.eval_shape(lambda: planning.init(placement.PRESETS["default"].network, netlist, key))
     for preset in ("default", "paper"):
         trees[f"schedule {preset}"] = of_scheduler(preset)
         trees[f"place {preset}"] = of_placer(preset)
@@ -132,6 +147,8 @@ def feature_names():
             "macro": placement_features.Columns._fields,
             "circuit": placement_features.CircuitColumns._fields,
             "masks": Masks._fields,
+            "planner": planner_inputs.Columns._fields,
+            "gates": [f"{name}={value}" for part in gates.Gates() for name, value in part._asdict().items()],
         },
         ranking_settings: {
             "tensor": choices.Columns._fields,

@@ -14,6 +14,7 @@ from tpuml.placement.cells.analytical import descent
 from tpuml.placement.macros import legaliser
 from tpuml.placement.metrics import congestion
 from tpuml.placement.policy import sampling
+from tpuml.placement.policy.planner import sampling as planning
 from tpuml.placement.rules import Routing, Rows
 from tpuml.placement.types import Nets
 
@@ -48,7 +49,7 @@ def costing(monkeypatch):
 @pytest.mark.parametrize("options", [{}, {"start": "anneal"}, {"refine": False}, {"keep_start": True}])
 @pytest.mark.parametrize("only_macros", [False, True])
 def test_without_time_the_cheapest_legal_answer_is_given(chip, monkeypatch, only_macros, options):
-    for owner, name in ((sampling, "rollouts"), (descent, "advance")):
+    for owner, name in ((planning, "rollouts"), (descent, "advance")):
         monkeypatch.setattr(owner, name, lambda *_: pytest.fail("there was no time for this"))
     found = placement.solve(replace(chip, macros_only=only_macros, halo=(2, 2)), time_limit=1e-6, **options)
     assert (placement.score(found).legal, found.policy) == (True, None)
@@ -79,11 +80,13 @@ def test_a_start_that_is_overdue_does_not_take_the_other_with_it(chip, costing, 
     assert flow.CELLS_ALONE.last_weight in stages
 
 
-def test_a_rollout_that_would_be_late_is_dropped_for_a_quick_start(costing):
+@pytest.mark.parametrize(("policy", "module"), [("greedy", sampling), ("learned", planning)])
+def test_a_rollout_that_would_be_late_is_dropped_for_a_quick_start(costing, monkeypatch, policy, module):
+    monkeypatch.setattr(planning, "_STRETCH_CELLS", 2**18)
     design = next(placement.generate("floorplan", 200))
     cheapest = placement.score(placement.solve(design, time_limit=1e-6)).full_hpwl
-    now = costing(sampling, "go_on", 1)
-    began, found = now[0], placement.solve(design, time_limit=3, refine=False)
+    now = costing(module, "go_on", 1)
+    began, found = now[0], placement.solve(design, time_limit=3, refine=False, policy=policy)
     assert (now[0] - began < 2, found.policy) == (True, None)
     assert placement.score(found).full_hpwl < 0.7 * cheapest
 

@@ -24,7 +24,8 @@ def generate(
 
     Args:
         out: The folder to write to.
-        family: mixed (macros, cells and pads), floorplan (no cells) or cells (few macros).
+        family: mixed (macros, cells and pads), floorplan (no cells), cells (few macros) or memories (no cells; many
+            small macros of a few shapes around some large ones, with pins on their edges).
         size: How many macros; in the family cells, how many cells. By default it varies.
         count: How many circuits.
         seed: Seed of the generator.

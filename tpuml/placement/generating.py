@@ -13,7 +13,7 @@ from tpuml.core.errors import InputError
 from tpuml.core.settings import check_naturals
 from tpuml.placement.types import MAX_NODES, Design, Nets, Rows
 
-FAMILIES = ("mixed", "floorplan", "cells")
+FAMILIES = ("mixed", "floorplan", "cells", "memories")
 _ROW_HEIGHT = 16
 _CELLS_PER_MACRO = 25
 _CELL_AREA = 6.5 * _ROW_HEIGHT
@@ -23,7 +23,8 @@ def generate(family: str = "mixed", size: int | None = None, count: int = 1, see
     """Synthetic circuits.
 
     Args:
-        family: mixed (macros, cells and pads), floorplan (no cells) or cells (few macros).
+        family: mixed (macros, cells and pads), floorplan (no cells), cells (few macros) or memories (no cells; many
+            small macros of a few shapes around some large ones, with pins on their edges).
         size: How many macros; in the family cells, how many cells. By default it varies.
         count: How many circuits.
         seed: Seed of the generator.
@@ -48,9 +49,9 @@ def _circuit(family: str, size: int | None, name: str, random: np.random.Generat
         cells = _CELLS_PER_MACRO * macros
     macro_share = random.uniform(0.2, 0.55)
     side = np.ceil(np.sqrt(cells * _CELL_AREA / (0.75 - macro_share)) / _ROW_HEIGHT + 4) * _ROW_HEIGHT
-    cells *= family != "floorplan"
+    cells *= family not in ("floorplan", "memories")
     bank = np.cumsum(random.random(macros) < random.uniform(0.1, 0.6))
-    macro_size = _macro_sizes(bank, macro_share, side, random)
+    macro_size = (_memory_sizes if family == "memories" else _macro_sizes)(bank, macro_share, side, random)
     pads = max(4, round(np.sqrt(cells + 20 * macros)))
     along = random.random(pads)
     edge = random.integers(4, size=pads)
@@ -60,9 +61,13 @@ def _circuit(family: str, size: int | None, name: str, random: np.random.Generat
     cell_size = np.column_stack([1 + random.geometric(1 / 5.5, cells).clip(max=side // 4), np.full(cells, _ROW_HEIGHT)])
     size_of = np.concatenate([macro_size, cell_size, np.ones((pads, 2))])
     groups = _macro_nets(bank, macro_size, macro_spot, random) + _other_nets(spot, macro_size, cells, random)
+    if family == "memories":
+        groups += _buses(macro_size, macro_spot, random)
     node = np.concatenate([g.ravel() for g in groups])
     degree = np.concatenate([np.full(*g.shape) for g in groups])
     offset = np.round(random.uniform(-0.5, 0.5, (len(node), 2)) * size_of[node] * (random.random() < 0.5), 1)
+    if family == "memories":
+        offset = np.round(on_edges(size_of[node], random), 1)
     kind = np.repeat([0, 1, 2], [macros, cells, pads])
     core = np.array([0, 0, side, side])
     return Design(
@@ -86,11 +91,40 @@ def _macro_sizes(bank: np.ndarray, share: float, side: float, random: np.random.
     hubs = random.choice(len(bank), random.integers(1 + min(len(bank) // 20, 12)), replace=False)
     area[hubs] *= 10 ** random.uniform(0.5, 2.2, len(hubs))
     area = np.minimum(area / area.sum() * share, 0.07) * side**2
-    height = (
-        np.maximum(2, np.round(np.sqrt(area * random.lognormal(0, 0.5, banks)[bank].clip(0.3, 3)) / _ROW_HEIGHT))
-        * _ROW_HEIGHT
-    )
+    return _shaped(area, random.lognormal(0, 0.5, banks)[bank])
+
+
+def _memory_sizes(bank: np.ndarray, share: float, side: float, random: np.random.Generator) -> np.ndarray:
+    """As in the ibm circuits, a few percent of the macros have most of the area."""
+    shape = random.geometric(0.6, len(bank) + 1)[bank]
+    area = random.lognormal(0, 0.4, shape.max() + 1)[shape]
+    aspect = random.lognormal(0, 0.3, shape.max() + 1)[shape]
+    large = random.choice(len(bank), 1 + random.integers(1 + len(bank) // 10), replace=False)
+    area *= share * random.uniform(0.2, 0.6) / area.sum()
+    bulk = random.lognormal(0, 1, len(large))
+    area[large] += np.minimum((share - area.sum()) * bulk / bulk.sum(), 0.12)
+    aspect[large] = random.lognormal(0, 0.5, len(large))
+    return _shaped(area.clip(max=0.14) * side**2, aspect)
+
+
+def _shaped(area: np.ndarray, aspect: np.ndarray) -> np.ndarray:
+    height = np.maximum(2, np.round(np.sqrt(area * aspect.clip(0.3, 3)) / _ROW_HEIGHT)) * _ROW_HEIGHT
     return np.column_stack([np.maximum(4, np.round(area / height)), height])
+
+
+def on_edges(size: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """A pin's offset for each of these sizes. As in the original ibm06, two in three are at the top or the bottom."""
+    share = random.uniform(-0.5, 0.5, size.shape)
+    share[np.arange(len(size)), (random.random(len(size)) < 2 / 3) * 1] = random.choice([-0.5, 0.5], len(size))
+    return share * size
+
+
+def _buses(size: np.ndarray, spot: np.ndarray, random: np.random.Generator) -> list[np.ndarray]:
+    """Some of the largest macros are wired, bit by bit, to the nearest other one."""
+    largest = np.argsort(-size.prod(axis=1))[: 2 + len(size) // 25]
+    nets = np.column_stack([largest, largest[KDTree(spot[largest]).query(spot[largest], [2])[1][:, 0]]])
+    widths = random.geometric(10 ** random.uniform(-1.7, -0.3), len(nets)) * (random.random(len(nets)) < 0.6)
+    return [np.repeat(nets, widths, axis=0)]
 
 
 def _near(spot: np.ndarray, drivers: np.ndarray, sinks: int, random: np.random.Generator) -> np.ndarray:

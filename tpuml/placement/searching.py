@@ -8,16 +8,17 @@ import numpy as np
 
 from tpuml.core.runtime.clock import start_up
 from tpuml.core.runtime.supervisor import Overdue, Supervisor
-from tpuml.core.store.model_file import ModelLike
+from tpuml.core.store.model_file import Model, ModelLike
 from tpuml.placement import recasting
-from tpuml.placement.cells import flow
+from tpuml.placement.cells import clustering, flow
 from tpuml.placement.macros import alignment, annealing, mirroring, proxy_annealing, quick
 from tpuml.placement.macros.legaliser import legalise
 from tpuml.placement.macros.netlist import Layout, Macros, extract, to_layout, to_placement
 from tpuml.placement.metrics import congestion, relieving
 from tpuml.placement.metrics.wirelength import hpwl
+from tpuml.placement.policy import trained
 from tpuml.placement.rules import NOWHERE
-from tpuml.placement.settings import Solving
+from tpuml.placement.settings import Network, Solving
 from tpuml.placement.types import Design, NoRoom, Placement
 
 _MACRO_SHARE = 0.25
@@ -25,6 +26,8 @@ _SPREADING_SHARE = 0.3
 """Of a time limit: for annealing macros before cells are placed, and for all that comes before the proxy search."""
 _ROLLOUT_SHARE = 0.5
 """Of the time left: at most, for rollouts that will be annealed."""
+_CLUSTERING_SECONDS = 1e-5
+"""For each pin: with less time, the planner sees the macros alone."""
 
 
 @dataclass
@@ -137,15 +140,36 @@ class Searcher:
 
     def _layout(self, design: Design, netlist: Macros, anneal: bool, may_turn: np.ndarray | bool = False) -> Layout:
         options = self.options
+        is_planned = False
         if options.keep_start:
             kept = to_layout(Placement.given(design))
             starts = [kept._replace(corner=legalise(netlist.size, netlist.canvas, netlist.obstacles, kept.corner))]
         else:
             with start_up():
-                from tpuml.placement.policy import layouts  # needs JAX, which whole chips are placed without
-
+                model, network = trained.load(self.model) if options.policy == "learned" else (None, Network())
             with self.supervisor.share(_ROLLOUT_SHARE if anneal and not options.samples else 1):
-                starts = layouts.sample(netlist, options.policy, self.model, options, self.supervisor)
+                starts = self._rollouts(design, netlist, model, network)
+            is_planned = bool(starts) and network.kind == "planner"
             self.samples = len(starts)
             starts = starts or [quick.layout(netlist, self.supervisor)]
-        return annealing.refine(netlist, starts, options.seed, self.supervisor, may_turn) if anneal else starts[0]
+        if not anneal:
+            return starts[0]
+        return annealing.refine(netlist, starts, options.seed, self.supervisor, may_turn, is_planned)
+
+    def _rollouts(self, design: Design, netlist: Macros, model: Model | None, network: Network) -> list[Layout]:
+        """The planner places clusters of the cells too, if they have room, and they are then taken out again."""
+        with start_up():
+            from tpuml.placement.policy import layouts  # needs JAX, which whole chips are placed without
+
+        sample = partial(layouts.sample, model=model, network=network, search=self.options, supervisor=self.supervisor)
+
+        def without_clusters(layout: Layout) -> Layout:
+            own = to_layout(replace(to_placement(coarse, layout), design=design))
+            return own._replace(corner=legalise(netlist.size, netlist.canvas, netlist.obstacles, own.corner))
+
+        has_time = self.supervisor.remaining > _CLUSTERING_SECONDS * len(design.nets.node)
+        if network.kind == "planner" and np.any(design.movable & ~design.macro) and has_time:
+            coarse = clustering.as_macros(design, np.random.default_rng(0))
+            with suppress(NoRoom):
+                return list(map(without_clusters, sample(extract(coarse))))
+        return sample(netlist)

@@ -10,6 +10,7 @@ TASK = "place"
 FEATURES_VERSION = 1
 """Of the networks' input columns and masks. Models and runs store it."""
 PolicyName = Literal["learned", "greedy"]
+Kind = Literal["auto", "planner", "gated", "paper"]
 Expert = Literal["anneal", "greedy", "wire-mask"]
 EPISODES = 4
 """Of the expert, per design."""
@@ -67,24 +68,29 @@ class Solving(Search):
 
 @dataclass(frozen=True, kw_only=True)
 class Network:
-    """The decision transformer and the grid that it acts on."""
+    """The policy's network, and the grid that it acts on."""
 
-    kind: Literal["gated", "paper"] = "gated"
-    """`gated` weighs masks, and works on any grid. `paper` has the published layers, order of macros and rounding."""
+    kind: Kind = "auto"
+    """`planner` is a graph network, trained on wirelength. The others are transformers that imitate episodes: `gated`
+    weighs masks on any grid, and `paper` has the published layers, order of macros and rounding. `auto` is the kind
+    of the run that is continued or started from; or else `gated` with demonstrations, heads or dropout, and
+    `planner` without."""
     grid: Count = 84
-    """Cells along each side. A gated network takes a finer grid for many macros."""
+    """Cells along each side. All kinds but `paper` take a finer grid for many macros."""
     context: Count = 256
-    """Macros in a training episode, and in the window that the transformer sees."""
+    """Macros that the circuit token is made of, and that a transformer learns and sees at once."""
     layers: Count = 2
-    """Transformer blocks."""
+    """Transformer blocks, or the planner's rounds of messages."""
     heads: Count = 2
-    """Attention heads."""
+    """A transformer's attention heads."""
     width: Count = 48
-    """Channels per token."""
+    """Channels per token or macro."""
     dropout: Fraction = 0.0
-    """Dropout in training."""
+    """A transformer's dropout in training."""
     circuit_token: bool = True
-    """Whether the first token comes from the circuit's autoencoder. If not, it is constant."""
+    """Whether the network sees the token of the circuit's autoencoder."""
+    constant_gates: bool = False
+    """Give all macros of all designs the same gates: the planner without its graph network."""
     temperature: Positive = 0.2
     """Of rollouts other than the likeliest."""
 
@@ -110,7 +116,11 @@ class Settings(Training):
     part: Literal["both", "token", "policy"] = "both"
     """Train the token and then the policy, or only one of them."""
     episodes: Count = 1
-    """Episodes per step."""
+    """Episodes per step; for the planner, circuits."""
+    pairs: Count = 4
+    """The planner's rollouts of each circuit in a step, in pairs whose noise is opposite."""
+    exploration: Positive = 0.4
+    """The deviation of that noise, in the logarithms of the gates."""
     network: Network = Network()
     token: Token = Token()
 
@@ -132,11 +142,11 @@ class Finetuning(Training):
     sharpness: NonNegative = 100.0
     """An episode is drawn with odds exp(sharpness * score), its score being minus its wirelength over the best's."""
     entropy_floor: NonNegative = 0.5
-    """Mean entropy, in nats, below which the policy is penalised."""
+    """Mean entropy, in nats, below which a transformer is penalised."""
     entropy_weight: NonNegative = 0.5
     """Weight of that penalty."""
     horizon: Natural = 0
-    """Updates learn only so many first macros of an episode, which decide most of it. 0 for all in the context."""
+    """A transformer learns only so many first macros of an episode, which decide most of it. 0 for its context."""
     wire_factor: NonNegative = 0.0
     """For the published network, with few updates: first multiply its wire head by this, so that what is learned only
     breaks ties, and give the transformer's head a weight of 1, so that it learns at the full rate. 0 for neither."""

@@ -1,6 +1,7 @@
 """Which devices get bfloat16, and that every program obeys the setting."""
 
 from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import jax
@@ -71,7 +72,12 @@ def predict(model):
     ("load", "use", "programs"),
     [
         (lambda: scheduler.load()[0], solve_schedule, {"apply"}),
-        (lambda: placer.load()[0], solve_placement, {"begin", "go_on"}),
+        (lambda: placer.load()[0], solve_placement, {"encode"}),
+        (
+            lambda: placer.load(Path(__file__).parents[2] / "stored/version-1/place/run")[0],
+            solve_placement,
+            {"begin", "go_on"},
+        ),
         (ranker.load, predict, {"score_chunks"}),
     ],
 )

@@ -9,9 +9,9 @@ from tests.placement import chips
 from tpuml import placement
 from tpuml.core.settings import override
 from tpuml.core.store.shards import Shards
-from tpuml.placement.learn.finetuning import FinetuningObjective
+from tpuml.placement.learn import tuning
 from tpuml.placement.learn.token_training import TokenObjective, TokenSettings, link_scores
-from tpuml.placement.learn.training import PolicyObjective
+from tpuml.placement.learn.training import objective_for
 from tpuml.placement.macros.netlist import extract
 from tpuml.placement.policy import trained
 
@@ -28,22 +28,23 @@ def test_link_scores_by_hand():
     assert link_scores(np.array([3.0, 1]), np.array([2.0, 0])) == pytest.approx((0.75, (1 + 2 / 3) / 2))
 
 
-@pytest.mark.parametrize("part", ["token", "default", "paper", "finetuning"])
+@pytest.mark.parametrize("part", ["token", "planner", "gated", "paper", "tuning planner", "tuning gated"])
 def test_each_step_is_the_same_on_four_devices_and_lowers_for_tpu(shards, macros_only, part):
-    settings = override(placement.PRESETS.get(part, placement.PRESETS["default"]), {"network": SMALL, "episodes": 3})
-    model, network = trained.load()
+    small = {**SMALL, "kind": part.split()[-1].replace("token", "auto")}
+    settings = override(placement.PRESETS.get(part, placement.PRESETS["default"]), {"network": small, "episodes": 3})
+    model, _ = trained.load()
     if part == "token":
         objective = TokenObjective(shards, TokenSettings.within(settings))
-    elif part == "finetuning":
-        tuning = override(placement.FINETUNING_PRESETS["default"], {"buffer": 8})
-        objective = FinetuningObjective(extract(macros_only), tuning, model, replace(network, **SMALL), True)
+    elif part.startswith("tuning"):
+        brief = override(placement.FINETUNING_PRESETS["default"], {"buffer": 8})
+        objective = tuning.objective_for(extract(macros_only), brief, model, settings.network)
     else:
-        objective = PolicyObjective(shards, settings)
+        objective = objective_for(shards, settings)
         objective.token_weights = model.weights["token"]
     check_step(objective)
 
 
-def test_train_finetune_and_solve(tpuml, shards, chip, tmp_path):
+def test_train_finetune_and_solve_with_a_transformer(tpuml, shards, chip, tmp_path):
     run, tuned, aux = tmp_path / "run", tmp_path / "tuned", tmp_path / "chip.aux"
     placement.write(chip, aux)
     flags = [
@@ -51,7 +52,7 @@ def test_train_finetune_and_solve(tpuml, shards, chip, tmp_path):
         60,
         "--learning-rate",
         0.01,
-        *(word for key, value in SMALL.items() for word in (f"--network.{key}", value)),
+        *(word for key, value in {**SMALL, "kind": "gated"}.items() for word in (f"--network.{key}", value)),
     ]
     assert "--part token" in tpuml("place", "train", shards.folder, "--out", run, "--part", "policy", *flags, status=2)
     for part in ("token", "policy"):

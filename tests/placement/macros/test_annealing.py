@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 
 from tpuml import placement
 from tpuml.core.runtime import kernels
-from tpuml.placement.macros import moves
+from tpuml.core.runtime.supervisor import Supervisor
+from tpuml.placement.macros import annealing, moves
 from tpuml.placement.macros.board import depths, new_board
-from tpuml.placement.macros.netlist import Layout, extract, to_placement
+from tpuml.placement.macros.netlist import Layout, extract, to_layout, to_placement
 from tpuml.placement.types import Nets
 
 
@@ -52,3 +53,16 @@ def test_macros_that_fill_a_strip_match_brute_force(seed):
 
     best = min(length(np.array(order)) for order in itertools.permutations(range(count)))
     assert placement.score(placement.solve(design, policy="greedy")).full_hpwl == pytest.approx(best)
+
+
+def test_with_few_moves_a_planned_start_ends_shorter_for_being_heated_less(monkeypatch):
+    monkeypatch.setattr(annealing, "default_moves", lambda macros: 1000 * len(macros.size))
+    ratios = []
+    for design in placement.generate("memories", 100, count=4, seed=3):
+        start = to_layout(placement.solve(design, samples=1, refine=False))
+        netlist = extract(design)
+        hot = annealing.refine(netlist, [start], 0, Supervisor())
+        ratios.append(
+            placement.solve(design, samples=1).full_hpwl / placement.score(to_placement(design, hot)).full_hpwl
+        )
+    assert np.mean(ratios) < 0.99

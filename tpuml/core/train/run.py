@@ -138,18 +138,23 @@ def data(folder: files.PathLike, task: str) -> str | None:
     return _started(folder, task).get("data")
 
 
+def settings(folder: files.PathLike, task: str) -> Mapping[str, Any]:
+    """With which a run was started; empty for a new one."""
+    return _started(folder, task).get("settings", {})
+
+
 def _started(folder: files.PathLike, task: str) -> Mapping[str, Any]:
     folder = buckets.locate(folder)
     return _header(folder, task) if folder.is_dir() and (folder / SETTINGS).exists() else {}
 
 
-def _changes(stored: Mapping[str, Any], settings: Any, prefix: str = "") -> Iterator[tuple[str, Any, Any]]:
+def _changes(stored: Mapping[str, Any], present: Any, prefix: str = "") -> Iterator[tuple[str, Any, Any]]:
     """The name, stored value and present value of each setting that differs.
 
     A setting that is newer than the run counts as stored at its default, which must do what earlier releases did.
     """
-    for field in fields(settings):
-        now = getattr(settings, field.name)
+    for field in fields(present):
+        now = getattr(present, field.name)
         before = stored.get(field.name, field.default)
         if is_dataclass(now):
             yield from _changes(before if isinstance(before, Mapping) else {}, now, f"{prefix}{field.name}.")

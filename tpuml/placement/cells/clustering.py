@@ -12,6 +12,7 @@ _LARGEST_NET = 16
 """Nets with more pins say little about which cells belong together."""
 _LARGEST_CLUSTER = 3
 """Times the mean area."""
+_CLUSTERS_AS_MACROS = 128
 
 
 class Clustered(NamedTuple):
@@ -51,6 +52,18 @@ def clustered(design: Design, count: int, random: np.random.Generator) -> Cluste
         nets=_merged(nets),
     )
     return Clustered(coarse, leader)
+
+
+def as_macros(design: Design, random: np.random.Generator) -> Design:
+    """A design of macros alone, to which each cluster of cells is one more, and in which fixed pins count.
+
+    A cluster has half its cells' area: they can fill any gap, which a square of whole grid cells cannot.
+    """
+    coarse = clustered(design, _CLUSTERS_AS_MACROS, random).design
+    is_cluster = coarse.movable & ~design.macro
+    shrunk = (coarse.size * np.sqrt(0.5) - design.halo).clip(0, (design.core[2:] - design.core[:2]) / 2)
+    size = np.where(is_cluster[:, None], shrunk, design.size)
+    return replace(coarse, size=size, macro=coarse.movable, macros_only=True, count_fixed=True)
 
 
 @kernel

@@ -39,7 +39,7 @@ def imitate(
     chosen = jnp.sum(log_odds, axis=1, where=jnp.arange(logits.shape[1]) == target[:, None])
     entropy = -jnp.sum(jnp.exp(log_odds) * log_odds, axis=1)
     # A heavily connected macro decides more of the wirelength. The paper counts all steps alike.
-    stake = known * (episode.steps.pull + episode.steps.pending if network.kind == "gated" else 1.0)
+    stake = known * (episode.steps.pull + episode.steps.pending if network.kind != "paper" else 1.0)
     stake *= known.sum() / jnp.maximum(stake.sum(), 1e-30)
     return Imitation(
         *(jnp.sum(x * stake, where=known) for x in (-chosen, entropy, chosen >= log_odds.max(axis=1), known))

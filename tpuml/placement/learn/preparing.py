@@ -63,7 +63,7 @@ def prepare(
             `turn` are those of `read`, and apply to files.
         out: The folder of shards.
         valid: The same, for validation.
-        episodes: Episodes of the expert per design.
+        episodes: Episodes of the expert per design, for a transformer to imitate. The default planner needs none.
         expert: The annealer; or the cell that adds least wire, in the default policy's order (`greedy`) or in
             ChiPFormer's (`wire-mask`).
         demonstrations: Finished placements or `.npz` files of grid actions, each named `DESIGN.anything.pl` or `.npz`.
@@ -115,14 +115,13 @@ def prepare(
             if not len(netlist.weight):
                 raise InputError("has no net between macros, so nothing to learn from; leave it out")
             corners = list(_expert(netlist, expert, episodes if job.split == "train" else 0, (seed, job.source)))
-        corners += [corner for path in owned[job.source] for corner in _demonstrated(design, netlist, path)]
-        if job.split == "train" and not corners:
-            remedy = f"raise {option('episodes')} or add {option('demonstrations')}"
-            raise InputError(f"{design.name}: has no episode to learn from; {remedy}")
+        given = [corner for path in owned[job.source] for corner in _demonstrated(design, netlist, path)]
         incidence = ordering.incidence(netlist)
         sizes = {"macros": len(netlist.size), "nets": len(netlist.weight), "slots": incidence.sum(axis=0).max()}
         sizes["pairs"] = (incidence.sum(axis=1) ** 2).sum() // 2
-        stored = [records.of_macros(netlist), *map(records.of_episode, corners)]
+        if given:
+            sizes["demonstrations"] = len(given)
+        stored = [records.of_macros(netlist), *map(records.of_episode, corners + given)]
         return shard_parts.Entry(design.name, sizes, stored, also_read=design.sources)
 
     jobs = [

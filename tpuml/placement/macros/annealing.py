@@ -28,6 +28,10 @@ _TURNS = 8
 """Tries a stage, of each macro that may turn."""
 _FINISH = 0.08
 """The last share of the work, in which temperature and overlap are driven out."""
+_MOVES_PER_SECOND = 2e6
+_MOVES_TO_REARRANGE = 20_000
+"""Of each macro. With fewer, full heat loses more of a good start than it finds."""
+_LEAST_HEAT = 0.2
 
 
 def default_moves(macros: Macros) -> int:
@@ -35,9 +39,17 @@ def default_moves(macros: Macros) -> int:
 
 
 def refine(
-    macros: Macros, starts: Sequence[Layout], seed: int, supervisor: Supervisor, may_turn: np.ndarray | bool = False
+    macros: Macros,
+    starts: Sequence[Layout],
+    seed: int,
+    supervisor: Supervisor,
+    may_turn: np.ndarray | bool = False,
+    is_planned: bool = False,
 ) -> Layout:
-    """The best layout annealed from these legal ones, which come best first. It is never worse than the first."""
+    """The best layout annealed from these legal ones, which come best first. It is never worse than the first.
+
+    Planned starts are well arranged as a whole, so with few moves they are heated less.
+    """
     if not len(macros.weight) or supervisor.stopped:
         return starts[0]
     limit = supervisor.watch.limit
@@ -46,11 +58,14 @@ def refine(
     until = supervisor.watch.used + allowed / limit if limit else 1
     chains = cores() if limit else _CHAINS
     work = default_moves(macros)
+    each = (allowed * _MOVES_PER_SECOND if limit else work) / len(macros.size)
+    heat = float(np.clip(each / _MOVES_TO_REARRANGE, _LEAST_HEAT, 1)) if is_planned else 1
 
     def chain(index: int) -> Layout:
         stream = kernels.streams(chains, seed)[index]
         try:
-            return anneal(macros, starts[index % len(starts)], work, stream, supervisor, until, may_turn=may_turn)
+            start = starts[index % len(starts)]
+            return anneal(macros, start, work, stream, supervisor, until, may_turn=may_turn, heat=heat)
         except (Overdue, InputError):  # its macros could not be legalised, in time or at all
             return starts[0]
 
@@ -66,8 +81,12 @@ def anneal(
     until: float = 1,
     flips: bool = True,
     may_turn: np.ndarray | bool = False,
+    heat: float = 1,
 ) -> Layout:
-    """One chain of `work` moves, or with a time limit, until that share of it has passed. The result is legal."""
+    """One chain of `work` moves, or with a time limit, until that share of it has passed. The result is legal.
+
+    `heat` scales the first temperature and overlap.
+    """
     supervisor = supervisor or Supervisor()
     count = len(macros.size)
     side = np.maximum(macros.size.min(axis=1), macros.canvas.max() * 1e-6)
@@ -88,8 +107,8 @@ def anneal(
         progress = budget.progress
         share = min(1, progress / (1 - _FINISH))
         finishing = max(0, 1 - (1 - progress) / _FINISH)
-        temperature = unit * _HOT * (_COLD / _HOT) ** share * 0.01**finishing
-        allowed = side * _DEEP * (_SHALLOW / _DEEP) ** share * 1e-4**finishing
+        temperature = unit * heat * _HOT * (_COLD / (heat * _HOT)) ** share * 0.01**finishing
+        allowed = side * heat * _DEEP * (_SHALLOW / (heat * _DEEP)) ** share * 1e-4**finishing
         moves.sweep(laid, board, active, per_stage, temperature, flips, stream)
         if len(turning_tries):
             turning.sweep(laid, board, turned, turning_tries, temperature, stream)

@@ -119,6 +119,12 @@ def footprints(macros: Macros, grid: int) -> np.ndarray:
     return np.ceil(macros.size / (macros.canvas / grid) - 1e-9).clip(1, grid).astype(np.int32)
 
 
+def worth_mirroring(macros: Macros) -> np.ndarray:
+    """Per macro and axis: it may be mirrored, and has a pin off its centre."""
+    is_lopsided = [np.bincount(macros.macro, own != 0, len(macros.size)) > 0 for own in macros.offset.T]
+    return macros.may_mirror & np.transpose(is_lopsided)
+
+
 def placing_order(macros: Macros, network: Network) -> np.ndarray:
     return (
         ordering.paper_order(macros)
@@ -176,15 +182,14 @@ def on_grid(
         full=np.full(len(order), 3 * area.sum() / grid**2),
         log_ties_left=np.log1p(np.cumsum(pending[::-1])[::-1] / weight_unit) / 4,
     )
-    direct_step, direct_weight = _strongest(earlier)
-    is_lopsided = np.transpose([np.bincount(macros.macro, own != 0, len(order)) > 0 for own in macros.offset.T])
+    direct_step, direct_weight = strongest(earlier, TIES)
     steps = Steps(
         footprint=footprints(macros, grid)[order],
         size=size,
         nets=pins.nets,
         pin_low=pins.low,
         pin_high=pins.high,
-        may_mirror=(macros.may_mirror & is_lopsided & mirrors)[order],
+        may_mirror=(worth_mirroring(macros) & mirrors)[order],
         weight=pins.weight,
         indirect_step=indirect_step,
         indirect_weight=indirect_weight,
@@ -196,11 +201,11 @@ def on_grid(
         description=np.stack(description, axis=1),
         real=np.ones(len(order), bool),
     )
-    steps = Steps(*(_narrowed(padding.pad_rows(field, padding.bucket(len(order), 64))) for field in steps))
+    steps = Steps(*(narrowed(padding.pad_rows(field, padding.bucket(len(order), 64))) for field in steps))
     boxes = np.tile(np.array([FAR, FAR, -FAR, -FAR]), (padding.bucket(max(nets, len(macros.box)) + 1, 1024, 1), 1))
     boxes[1 : len(macros.box) + 1] = (macros.box / np.tile(pitch, 2)).clip(-FAR, FAR)
     boxes = boxes.round() if network.kind == "paper" else boxes
-    episode = Episode(steps, _narrowed(boxes), _blocked(macros, grid), _narrowed(pitch / pitch.mean()))
+    episode = Episode(steps, narrowed(boxes), blocked(macros, grid), narrowed(pitch / pitch.mean()))
     return Gridded(episode, order, pitch)
 
 
@@ -220,7 +225,7 @@ def circuit_graph(macros: Macros, order: np.ndarray) -> jraph.GraphsTuple:
     return padding.single(np.column_stack(columns).astype(np.float32), senders, receivers)
 
 
-def _narrowed(array: np.ndarray) -> np.ndarray:
+def narrowed(array: np.ndarray) -> np.ndarray:
     return array.astype({"f": np.float32, "i": np.int32, "b": bool}[array.dtype.kind])
 
 
@@ -243,22 +248,23 @@ def _pins(macros: Macros, order: np.ndarray, pitch: np.ndarray, as_paper: bool, 
     return _Pins(nets, low, high, weight)
 
 
-def _strongest(tied: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
+def strongest(tied: sparse.csr_array, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """Of each row, the columns and weights of its heaviest entries, filled up with zeros."""
     entries = tied.tocoo()
     by_weight = np.lexsort((-entries.data, entries.row))
     row = entries.row[by_weight]
     column = entries.col[by_weight]
     weight = entries.data[by_weight]
     slot = np.arange(len(row)) - np.searchsorted(row, row)
-    steps = np.zeros((tied.shape[0], TIES), np.int32)
-    weights = np.zeros((tied.shape[0], TIES))
-    kept = slot < TIES
+    steps = np.zeros((tied.shape[0], most), np.int32)
+    weights = np.zeros((tied.shape[0], most))
+    kept = slot < most
     steps[row[kept], slot[kept]] = column[kept]
     weights[row[kept], slot[kept]] = weight[kept]
     return steps, weights
 
 
-def _blocked(macros: Macros, grid: int) -> np.ndarray:
+def blocked(macros: Macros, grid: int) -> np.ndarray:
     blocked = np.zeros((grid, grid), np.float32)
     cells = macros.obstacles / np.tile(macros.canvas / grid, 2)
     for (left, bottom), (right, top) in zip(
