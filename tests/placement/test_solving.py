@@ -71,7 +71,7 @@ def test_the_whole_flow_and_keeping_a_start(tpuml, chip, tmp_path):
         replace(chip, position=start.position, orientation=start.orientation), keep_start=True, seed=1
     )
     assert placement.score(again).full_hpwl <= solved["full_hpwl"]
-    assert placement.score(placement.solve(chip, start="anneal")).full_hpwl < rough["full_hpwl"]
+    assert placement.score(placement.solve(chip, start="anneal")).full_hpwl < 1.1 * solved["full_hpwl"]
 
 
 def test_density_and_congestion_limits_spread_the_cells(chip):

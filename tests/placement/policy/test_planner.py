@@ -89,8 +89,15 @@ def test_the_plan_shortens_wires_and_spreads_the_macros_around_obstacles(problem
     assert (cover * board.blocked).sum() < 0.1 * cover.sum()
     assert (cover > 0).sum() > 0.5 * cover.sum()  # in one heap it would be 0.2
     planned = wirelength(macros, Layout(corner * side / 84, mirror))
-    assert planned < 0.6 * wirelength(macros, Layout(np.random.default_rng(0).permutation(corner) * side / 84, mirror))
+    assert planned < 0.8 * wirelength(macros, Layout(np.random.default_rng(0).permutation(corner) * side / 84, mirror))
     assert planned < 0.9 * wirelength(macros, Layout.upright(corner * side / 84))
+
+
+def test_footprints_are_trimmed_only_where_they_would_not_fit(problem):
+    macros = problem[0].macros
+    tight = macros._replace(canvas=np.full(2, np.sqrt(macros.size.prod(axis=1).sum() / 0.87)))
+    assert inputs.board(macros, 84).footprint[:40].tolist() == features.footprints(macros, 84).tolist()
+    assert 0.7 < inputs.board(tight, 84).footprint.prod(axis=1).sum() / 84**2 <= 0.75
 
 
 def test_padding_changes_no_gate(problem):

@@ -32,6 +32,8 @@ _MOVES_PER_SECOND = 2e6
 _MOVES_TO_REARRANGE = 20_000
 """Of each macro. With fewer, full heat loses more of a good start than it finds."""
 _LEAST_HEAT = 0.2
+_ROOMY = 0.7
+"""Of the canvas. In a fuller one, legalising undoes much of a plan."""
 
 
 def default_moves(macros: Macros) -> int:
@@ -59,7 +61,8 @@ def refine(
     chains = cores() if limit else _CHAINS
     work = default_moves(macros)
     each = (allowed * _MOVES_PER_SECOND if limit else work) / len(macros.size)
-    heat = float(np.clip(each / _MOVES_TO_REARRANGE, _LEAST_HEAT, 1)) if is_planned else 1
+    is_roomy = macros.size.prod(axis=1).sum() < _ROOMY * macros.canvas.prod()
+    heat = float(np.clip(each / _MOVES_TO_REARRANGE, _LEAST_HEAT, 1)) if is_planned and is_roomy else 1
 
     def chain(index: int) -> Layout:
         stream = kernels.streams(chains, seed)[index]

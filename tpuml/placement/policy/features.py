@@ -115,8 +115,9 @@ def grid_size(network: Network, macros: int) -> int:
     return max(network.grid, min(_FINEST_GRID, padding.bucket(int(np.sqrt(macros * _CELLS_PER_MACRO)))))
 
 
-def footprints(macros: Macros, grid: int) -> np.ndarray:
-    return np.ceil(macros.size / (macros.canvas / grid) - 1e-9).clip(1, grid).astype(np.int32)
+def footprints(macros: Macros, grid: int, trimmed: float = 0) -> np.ndarray:
+    """The whole cells that hold each macro, once so much of a cell is trimmed off its sides."""
+    return np.ceil(macros.size / (macros.canvas / grid) - trimmed - 1e-9).clip(1, grid).astype(np.int32)
 
 
 def worth_mirroring(macros: Macros) -> np.ndarray:

@@ -14,6 +14,8 @@ from tpuml.placement.policy.features import FAR
 CHUNK = 8
 """Pins that a pass takes at once."""
 _TIES = 8
+_FULLEST = 0.75
+"""Of the free cells. Beyond it, late macros would find no room; many slight overlaps are easier to repair."""
 
 
 class Columns(NamedTuple):
@@ -92,6 +94,7 @@ def board(macros: Macros, grid: int) -> Board:
     pull = np.bincount(pins.macro, pins.weight, count)
     unit = np.median(pull[pull > 0]) if pull.any() else 1.0
     tied_to, tie = features.strongest(ordering.ties(macros), _TIES)
+    blocked = features.blocked(macros, grid)
     boxes = (macros.box / np.tile(pitch, 2) * [1, 1, -1, -1]).clip(-FAR, FAR)
 
     def by_macro(array: np.ndarray) -> np.ndarray:
@@ -102,7 +105,7 @@ def board(macros: Macros, grid: int) -> Board:
 
     return Board(
         count=np.int32(count),
-        footprint=by_macro(features.footprints(macros, grid)),
+        footprint=by_macro(_footprints(macros, blocked)),
         size=by_macro(macros.size / pitch),
         may_mirror=by_macro(features.worth_mirroring(macros)),
         pull=by_macro(pull / unit),
@@ -117,7 +120,7 @@ def board(macros: Macros, grid: int) -> Board:
         boxes=by_pin(boxes, FAR),
         tied_to=by_macro(tied_to).T.copy(),
         tie=by_macro(tie / unit).T.copy(),
-        blocked=features.blocked(macros, grid),
+        blocked=blocked,
         stretch=features.narrowed(pitch / pitch.mean()),
     )
 
@@ -157,6 +160,14 @@ def padded(graph: jraph.GraphsTuple, shape: Shape | None = None) -> jraph.Graphs
     shape = shape or Shape.holding(len(graph.nodes), len(graph.edges))
     whole = padding.pad(graph, shape.macros + 1, shape.pins)
     return whole._replace(receivers=padding.pad_rows(graph.receivers, shape.pins, shape.pins - 1))
+
+
+def _footprints(macros: Macros, blocked: np.ndarray) -> np.ndarray:
+    for trimmed in np.arange(0, 3, 0.1):
+        found = features.footprints(macros, len(blocked), trimmed)
+        if found.prod(axis=1).sum() <= _FULLEST * (1 - blocked).sum():
+            break
+    return found
 
 
 def _pins(macros: Macros, pitch: np.ndarray) -> Pins:
