@@ -39,11 +39,11 @@ def ten_circuits(*names: str) -> None:
 
 
 def starts() -> None:
-    tables.header("full HPWL, 1e6", "none", "policy", "anneal")
-    for name in circuits.REPORTED[:2]:
-        design = placement.read(circuits.original(name))
-        found = [placement.solve(design, start=start) for start in ("none", "policy", "anneal")]
-        tables.row(name, *(placement.score(result).full_hpwl / 1e6 for result in found), digits=3)
+    designs = [placement.read(circuits.original(name)) for name in circuits.ORIGINALS]
+    tables.header("full HPWL, 1e6", *circuits.ORIGINALS, "geometric mean")
+    for start in ("none", "policy", "anneal"):
+        lengths = [placement.score(placement.solve(design, start=start)).full_hpwl / 1e6 for design in designs]
+        tables.row(start, *lengths, tables.geometric_mean(lengths), digits=3)
 
 
 def formats() -> None:
