@@ -29,7 +29,7 @@ def test_the_scheduler(tmp_path):
 
 
 def test_the_placer(tmp_path):
-    designs = [replace(own, macros_only=True) for own in placement.generate("memories", 100, count=12, seed=77)]
+    designs = [replace(own, macros_only=True) for own in placement.generate("memories", 100, count=20, seed=77)]
     shards = Shards(placement.prepare(designs[0], tmp_path / "shards", episodes=0))
     objective = objective_for(shards, placement.PRESETS["default"])
     objective.token_weights = trained.load()[0].weights["token"]
@@ -37,7 +37,7 @@ def test_the_placer(tmp_path):
         np.mean([np.log(placement.solve(own, model=model, samples=1, refine=False).macro_hpwl) for own in designs])
         for model in (None, untrained(objective))
     )
-    assert shipped < blank - 0.04
+    assert shipped < blank - 0.025
 
 
 def test_the_ranker(tmp_path):

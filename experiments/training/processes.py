@@ -21,7 +21,7 @@ from tpuml.cli.info import describe
 STEPS = 30
 _FLAGS = {
     "schedule": "--graphs 3 --samples 8 --network.layers 1 --network.width 16",
-    "place": "--episodes 3 --network.grid 24 --network.context 16 --network.layers 1 --network.width 8",
+    "place": "--episodes 3 --pairs 1 --network.grid 24 --network.context 16 --network.layers 1 --network.width 8",
     "finetune": "--rollouts 1000 --buffer 4 --round 3 --updates 5 --episodes 3",
     "rank": "--preset paper --configs 14 --chunk 64 --shuffles 1 --network.width 16 --network.blocks 1",
     "tile": "--preset paper --chunk 64 --network.width 16 --network.blocks 1",

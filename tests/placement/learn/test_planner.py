@@ -50,9 +50,9 @@ def test_the_policy_gradient_mends_bad_gates_for_unseen_designs(shards, tmp_path
     assert np.mean(ratios) < 0.9
 
 
-def test_tuning_keeps_the_best_rollouts_facing_and_moves_towards_the_best_gates(tpuml, tmp_path):
+def test_tuning_keeps_the_best_rollouts_facing_and_moves_towards_the_kept_gates(tpuml, tmp_path):
     placement.write(designs(1, 2)[0], aux := tmp_path / "chip.aux")
-    flags = "--rollouts", 16, "--buffer", 8, "--round", 8, "--updates", 10, "--sharpness", 1e6, "--learning-rate", 1e-3
+    flags = "--rollouts", 16, "--buffer", 8, "--round", 8, "--updates", 10, "--sharpness", 0, "--learning-rate", 1e-3
     [tuned] = tpuml("place", "finetune", aux, "--out", tmp_path / "run", "--seed", 3, *flags, "--json")
     [written] = tpuml("place", "score", aux, tmp_path / "run/best.pl", "--macros-only", "--json")
     [drawn] = tpuml("place", "solve", aux, "--macros-only", "--no-refine", "--samples", 8, "--seed", 3, "--json")

@@ -56,9 +56,9 @@ def test_macros_that_fill_a_strip_match_brute_force(seed):
 
 
 def test_with_few_moves_a_planned_start_ends_shorter_for_being_heated_less(monkeypatch):
-    monkeypatch.setattr(annealing, "default_moves", lambda macros: 1000 * len(macros.size))
+    monkeypatch.setattr(annealing, "default_moves", lambda macros: 300 * len(macros.size))
     ratios = []
-    for design in placement.generate("memories", 100, count=4, seed=3):
+    for design in placement.generate("memories", 100, count=10, seed=3):
         start = to_layout(placement.solve(design, samples=1, refine=False))
         netlist = extract(design)
         hot = annealing.refine(netlist, [start], 0, Supervisor())

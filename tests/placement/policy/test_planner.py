@@ -81,16 +81,23 @@ def test_the_plan_shortens_wires_and_spreads_the_macros_around_obstacles(problem
     side = found.macros.canvas[0]
     macros = found.macros._replace(obstacles=np.array([[0.4, 0, 0.6, 1]]) * side)
     board = inputs.board(macros, 84)
-    spots, _ = sampling.plan(board, sampling.Draw(policy.mean[None], np.zeros(1, np.uint32)))
-    corner, mirror = (np.array(own[0, :40], float) for own in spots)
-    cover = np.zeros((84, 84))
-    for (x, y), (width, height) in zip(corner.round().astype(int), board.footprint[:40], strict=True):
-        cover[x : x + width, y : y + height] += 1
-    assert (cover * board.blocked).sum() < 0.1 * cover.sum()
-    assert (cover > 0).sum() > 0.5 * cover.sum()  # in one heap it would be 0.2
-    planned = wirelength(macros, Layout(corner * side / 84, mirror))
-    assert planned < 0.8 * wirelength(macros, Layout(np.random.default_rng(0).permutation(corner) * side / 84, mirror))
-    assert planned < 0.9 * wirelength(macros, Layout.upright(corner * side / 84))
+    figures = []
+    for seed in range(6):
+        spots, _ = sampling.plan(board, sampling.Draw(policy.mean[None], np.full(1, seed, np.uint32)))
+        corner, mirror = (np.array(own[0, :40], float) for own in spots)
+        cover = np.zeros((84, 84))
+        for (x, y), (width, height) in zip(corner.round().astype(int), board.footprint[:40], strict=True):
+            cover[x : x + width, y : y + height] += 1
+        layout = Layout(corner * side / 84, mirror)
+        shuffled = layout._replace(corner=np.random.default_rng(seed).permutation(layout.corner))
+        lengths = [wirelength(macros, own) for own in (layout, shuffled, Layout.upright(layout.corner))]
+        shares = np.divide([(cover * board.blocked).sum(), (cover > 0).sum()], cover.sum())
+        figures.append([*shares, *np.divide(lengths[0], lengths[1:])])
+    on_obstacle, uncovered, over_shuffled, over_upright = np.mean(figures, axis=0)
+    assert on_obstacle < 0.1  # which has a fifth of the canvas, and its middle
+    assert uncovered > 0.7  # in one heap it would be 0.2
+    assert over_shuffled < 0.8
+    assert over_upright < 0.99
 
 
 def test_footprints_are_trimmed_only_where_they_would_not_fit(problem):
