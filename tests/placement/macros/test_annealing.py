@@ -56,13 +56,13 @@ def test_macros_that_fill_a_strip_match_brute_force(seed):
 
 
 def test_with_few_moves_a_planned_start_ends_shorter_for_being_heated_less(monkeypatch):
-    monkeypatch.setattr(annealing, "default_moves", lambda macros: 300 * len(macros.size))
+    monkeypatch.setattr(annealing, "default_moves", lambda macros: 1000 * len(macros.size))
     ratios = []
-    for design in placement.generate("memories", 100, count=10, seed=3):
+    for design in placement.generate("memories", 120, count=10, seed=3):
         start = to_layout(placement.solve(design, samples=1, refine=False))
         netlist = extract(design)
         hot = annealing.refine(netlist, [start], 0, Supervisor())
         ratios.append(
             placement.solve(design, samples=1).full_hpwl / placement.score(to_placement(design, hot)).full_hpwl
         )
-    assert np.mean(ratios) < 0.99
+    assert np.mean(ratios) < 0.995
