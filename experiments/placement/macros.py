@@ -1,4 +1,4 @@
-"""The shipped placer on circuits that neither training nor any choice saw: `originals`, `others` or `rebuilt`."""
+"""The shipped placer on circuits that it was not trained on: `originals`, `others` or `rebuilt`."""
 
 import shutil
 import sys

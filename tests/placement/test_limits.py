@@ -49,7 +49,7 @@ def costing(monkeypatch):
 @pytest.mark.parametrize("options", [{}, {"start": "anneal"}, {"refine": False}, {"keep_start": True}])
 @pytest.mark.parametrize("only_macros", [False, True])
 def test_without_time_the_cheapest_legal_answer_is_given(chip, monkeypatch, only_macros, options):
-    for owner, name in ((planning, "rollouts"), (descent, "advance")):
+    for owner, name in ((sampling, "rollouts"), (planning, "rollouts"), (descent, "advance")):
         monkeypatch.setattr(owner, name, lambda *_: pytest.fail("there was no time for this"))
     found = placement.solve(replace(chip, macros_only=only_macros, halo=(2, 2)), time_limit=1e-6, **options)
     assert (placement.score(found).legal, found.policy) == (True, None)

@@ -57,7 +57,6 @@ class Pins(NamedTuple):
 class Board(NamedTuple):
     """Lengths are in cells, and weights are over the median macro's. Padded macros have no size."""
 
-    count: AnyArray
     footprint: AnyArray
     size: AnyArray
     may_mirror: AnyArray
@@ -104,7 +103,6 @@ def board(macros: Macros, grid: int) -> Board:
         return features.narrowed(padding.pad_rows(array, shape.pins, spare))
 
     return Board(
-        count=np.int32(count),
         footprint=by_macro(_footprints(macros, blocked)),
         size=by_macro(macros.size / pitch),
         may_mirror=by_macro(features.worth_mirroring(macros)),

@@ -9,7 +9,7 @@ import jraph
 import numpy as np
 from jax import Array
 
-from tpuml.core.runtime import kernels, platforms
+from tpuml.core.runtime import kernels, padding, platforms
 from tpuml.core.runtime.clock import Stopwatch
 from tpuml.core.runtime.jit import Compiled, own_settings
 from tpuml.core.runtime.mesh import DataParallel
@@ -159,7 +159,7 @@ def rollouts(
 
     def of_batch(numbers: range) -> list[list[Spots]]:
         draws = [drawn(number) for number in numbers]
-        rows = jax.tree.map(lambda *leaves: np.stack(leaves), *draws, *draws[:1] * (batch - len(draws)))
+        rows = padding.stack(draws + draws[:1] * (batch - len(draws)))
         spots, choices = plan(board, parallel.split(rows))
         found = []
         for choice in choices:
