@@ -63,9 +63,13 @@ def plan(board: Board, motion: Motion, pricing: Pricing, key: Array) -> Spots:
     lever = jax.ops.segment_sum(pins.weight[:, None] * abs(offset), pins.macro, len(half)) + 1e-6
     in_bin = _shares((jnp.arange(grid) + 0.5) * per_cell, jnp.full(grid, per_cell / 2))
     blocked = in_bin.T @ board.blocked @ in_bin * per_cell**2
+    start_key, shaking_key = jax.random.split(key)
+    # One table serves all steps, each at another offset, as drawing numbers takes longer than a step.
+    table = jax.random.uniform(shaking_key, (len(half) + _STEPS, 2), minval=-1)
 
-    def step(state: _State, inputs: tuple[Array, Array]) -> tuple[_State, None]:
-        progress, shaken = inputs
+    def step(state: _State, index: Array) -> tuple[_State, None]:
+        progress = index / _STEPS
+        shaken = jax.lax.dynamic_slice_in_dim(table, index, len(half))
 
         def between(first: Array, last: Array) -> Array:
             return first * jnp.exp(progress * jnp.log(last / first))
@@ -95,16 +99,9 @@ def plan(board: Board, motion: Motion, pricing: Pricing, key: Array) -> Spots:
         mirror = state.mirror * (1 + motion.mirror_resolve * progress) - motion.mirror_rate * sums[:, 2:] / lever
         return _State(centre.clip(grown, _BINS - grown), velocity, _allowed(board, mirror.clip(-1, 1)), price), None
 
-    start_key, shaking_key = jax.random.split(key)
     centre = _BINS / 2 + motion.scatter * jax.random.normal(start_key, half.shape)
     state = _State(centre, 0 * centre, _allowed(board, 0 * centre), 0 * blocked)
-    # One table serves all steps, each at another offset, as drawing numbers takes longer than a step.
-    table = jax.random.uniform(shaking_key, (len(half) + _STEPS, 2), minval=-1)
-
-    def numbered(state: _State, index: Array) -> tuple[_State, None]:
-        return step(state, (index / _STEPS, jax.lax.dynamic_slice_in_dim(table, index, len(half))))
-
-    state, _ = jax.lax.scan(numbered, state, jnp.arange(_STEPS))
+    state, _ = jax.lax.scan(step, state, jnp.arange(_STEPS))
     corner = ((state.centre - half) / per_cell).clip(0, grid - board.footprint)
     return Spots(corner, jnp.where(state.mirror < 0, -1.0, 1.0))
 
