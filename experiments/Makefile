@@ -129,6 +129,9 @@ rank-paper: .venv/installed-bench ## The winners' networks at their real width, 
 	$(RUN).ranking.published tiles
 	$(RUN).ranking.unpruned
 
+rank-paper-programs: rank-corpus .venv/installed-bench ## The same ideas, from 96 JAX programs to 30 others
+	$(RUN).ranking.published programs
+
 rank-twin: .venv/installed-bench ## The winners' networks beside a PyTorch twin: agreement, speed and memory
 	$(RUN).ranking.against_twin agreement
 	$(RUN).ranking.against_twin speed

@@ -1,6 +1,7 @@
-"""The winners' networks at their real width, over three seeds: `layouts` or `tiles`."""
+"""The winners' networks at their real width, over three seeds: `layouts`, `programs` or `tiles`."""
 
 import sys
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 
 from experiments import tables
 from experiments.data import OUT, data
-from experiments.ranking import baselines, real
+from experiments.ranking import baselines, corpus, real
 from experiments.untrained import untrained
 from tpuml import configure_process, ranking
 from tpuml.core.settings import override
@@ -20,6 +21,8 @@ from tpuml.ranking.learn.objective import RankingObjective
 
 WORK = OUT / "paper" / "rank"
 SEEDS = range(3)
+LAYOUT = "layout:xla:default"
+CLASSICAL = ("ridge regression", "LightGBM")
 HELD_OUT = {"alexnet": 1000, "unet3d": 136}
 """The training graphs, and how many of their distinct configs no model sees."""
 UNSEEN = ("unet_3d, default", "unet_3d, random")
@@ -27,6 +30,8 @@ ABLATIONS: dict[str, dict[str, Any]] = {
     "without attention across configs": {"cross_config": False},
     "without channel attention": {"channel_attention": False},
 }
+PROGRAM_STEPS = 3000
+"""As many as the shipped ranker takes on the corpus."""
 TILE_STEPS = 1000
 TILE_FOLDS = 3
 
@@ -65,24 +70,22 @@ def split_graphs() -> tuple[list[ranking.Graph], list[ranking.Graph]]:
     return train, held
 
 
-def layouts() -> None:
-    train, held = split_graphs()
-    unseen = [ranking.read(real.path(name)) for name in UNSEEN]
-    tests = held + unseen
-    shards = prepared(train, WORK / "layouts", "layout:xla:default")
+def ideas(
+    shards: Path, changes: dict[str, Any], tests: list[ranking.Graph], columns: Callable[[list[float]], list[float]]
+) -> None:
+    """Rows for the method, and for it without each idea. `columns` makes a row of the test graphs' taus."""
 
     def scores(models: list[Model]) -> list[list[np.ndarray]]:
         """By model and graph."""
         return [[ranking.predict(graph, model).scores for graph in tests] for model in models]
 
     def taus(by_graph: list[np.ndarray]) -> list[float]:
-        return [scoring.tau(own, scoring.runtimes(graph)) for own, graph in zip(by_graph, tests, strict=True)]
+        return columns([scoring.tau(own, scoring.runtimes(graph)) for own, graph in zip(by_graph, tests, strict=True)])
 
     def row(name: str, by_model: list[list[np.ndarray]]) -> None:
         tables.row(name, *tables.spreads([taus(by_graph) for by_graph in by_model], digits=3))
 
-    tables.header("Kendall's tau", *(f"{name}, held out" for name in HELD_OUT), *UNSEEN)
-    paper = trained(shards, "paper", {})
+    paper = trained(shards, "paper", changes)
     published = scores(paper)
     row("the winners' method", published)
     tables.row(
@@ -90,15 +93,39 @@ def layouts() -> None:
     )
     row("without shuffled prediction", scores([replace(m, settings={**m.settings, "shuffles": 1}) for m in paper]))
     for name, network in ABLATIONS.items():
-        row(name, scores(trained(shards, name, {"network": network})))
+        row(name, scores(trained(shards, name, {**changes, "network": network})))
     row("untrained", scores(before_training(shards)))
+
+
+def layouts() -> None:
+    train, held = split_graphs()
+    unseen = [ranking.read(real.path(name)) for name in UNSEEN]
+    tables.header("Kendall's tau", *(f"{name}, held out" for name in HELD_OUT), *UNSEEN)
+    ideas(prepared(train, WORK / "layouts", LAYOUT), {}, held + unseen, list)
     within = [
         baselines.taus([rest], [own], baselines.one_hot_of(ranking.read(real.path(name))))
         for name, rest, own in zip(HELD_OUT, train, held, strict=True)
     ]
     across = baselines.taus(train, unseen, baselines.summed_traits, 2000)
-    for name, found in zip(("ridge regression", "LightGBM"), np.hstack([*within, across]).tolist(), strict=True):
+    for name, found in zip(CLASSICAL, np.hstack([*within, across]).tolist(), strict=True):
         tables.row(name, *found, digits=3)
+
+
+def programs() -> None:
+    """Every third program of each family in the corpus, from all the others."""
+    held = [path for family in corpus.FAMILIES for path in sorted((OUT / "corpus" / family).glob("*.npz"))[::3]]
+    others = [path for path in sorted((OUT / "corpus").rglob("*.npz")) if path not in held]
+    shards = ranking.prepare(others, WORK / "programs" / "shards", collection=LAYOUT)
+    train = list(map(ranking.read, others))
+    tests = list(map(ranking.read, held))
+
+    def mean(taus: list[float]) -> list[float]:
+        return [float(np.mean(taus))]
+
+    tables.header("Kendall's tau", f"{len(tests)} unseen programs, from {len(Shards(shards).train)}")
+    ideas(shards, {"steps": PROGRAM_STEPS}, tests, mean)
+    for name, found in zip(CLASSICAL, baselines.taus(train, tests, baselines.summed_traits), strict=True):
+        tables.row(name, *mean(found), digits=3)
 
 
 def tiles() -> None:
@@ -131,4 +158,4 @@ def tile_figures(scores: np.ndarray, runtime: np.ndarray) -> list[float]:
 
 if __name__ == "__main__":
     configure_process()
-    {"layouts": layouts, "tiles": tiles}[sys.argv[1]]()
+    {"layouts": layouts, "programs": programs, "tiles": tiles}[sys.argv[1]]()
