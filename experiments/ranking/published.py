@@ -11,6 +11,7 @@ import numpy as np
 from experiments import tables
 from experiments.data import OUT, data
 from experiments.ranking import baselines, corpus, real
+from experiments.ranking.programs import CORPUS
 from experiments.untrained import untrained
 from tpuml import configure_process, ranking
 from tpuml.core.settings import override
@@ -113,8 +114,8 @@ def layouts() -> None:
 
 def programs() -> None:
     """Every third program of each family in the corpus, from all the others."""
-    held = [path for family in corpus.FAMILIES for path in sorted((OUT / "corpus" / family).glob("*.npz"))[::3]]
-    others = [path for path in sorted((OUT / "corpus").rglob("*.npz")) if path not in held]
+    held = [path for family in corpus.FAMILIES for path in sorted((CORPUS / family).glob("*.npz"))[::3]]
+    others = [path for path in sorted(CORPUS.rglob("*.npz")) if path not in held]
     shards = ranking.prepare(others, WORK / "programs" / "shards", collection=LAYOUT)
     train = list(map(ranking.read, others))
     tests = list(map(ranking.read, held))
